@@ -1,0 +1,119 @@
+"""The types of operations' arguments, with the limits that every interface shares."""
+
+import json
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Annotated, Any
+from uuid import UUID
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from app.core.errors import InvalidInput
+
+PAGE_ROWS_MAX = 100
+TAGS_MAX = 32
+LABEL_CHARS_MAX = 200
+NOTE_CHARS_MAX = 2000
+YEARS = range(2, 9999)  # the driver stores the calendar's two ends as infinity
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_BARE_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+def storable(value: object) -> object:
+    if isinstance(value, str) and (found := _UNSTORABLE.search(value)):
+        what = "a NUL character" if found[0] == "\x00" else "half of a surrogate pair"
+        raise ValueError(f"holds {what} at position {found.start()}, which cannot be stored")
+    return value
+
+
+def _not_blank(text: str) -> str:
+    if not text or text.isspace():
+        raise ValueError("must not be empty")
+    return text
+
+
+def within(low: float, high: float) -> Callable[[float], float]:
+    def check(number: float) -> float:
+        if not low <= number <= high:
+            raise ValueError(f"must be from {low:,} to {high:,}")
+        return number
+
+    return check
+
+
+def _in_utc(moment: datetime) -> datetime:
+    if moment.year not in YEARS:
+        raise ValueError(f"must be in the years {YEARS[0]} to {YEARS[-1]}")
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _through_the_day(value: object) -> object:
+    return f"{value}T23:59:59.999999" if isinstance(value, str) and _BARE_DATE.fullmatch(value) else value
+
+
+def _listed(value: object) -> object:
+    """Models often send a list as a string of JSON, and a query string sends one item bare."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return json.loads(value) if value.lstrip().startswith("[") else [value]
+    except (ValueError, RecursionError):
+        return [value]
+
+
+def text_of(chars_max: int | None) -> tuple[Any, ...]:
+    return Field(max_length=chars_max), BeforeValidator(storable), AfterValidator(_not_blank)
+
+
+def bounds(low: float, high: float) -> tuple[Any, ...]:
+    return AfterValidator(within(low, high)), Field(json_schema_extra={"minimum": low, "maximum": high})
+
+
+LISTED = BeforeValidator(_listed)
+
+Text = Annotated[str, *text_of(None)]
+Label = Annotated[str, *text_of(LABEL_CHARS_MAX)]
+Note = Annotated[str, *text_of(NOTE_CHARS_MAX)]
+Tags = Annotated[list[Label], Field(max_length=TAGS_MAX), LISTED]
+Importance = Annotated[float, *bounds(0, 1)]
+Moment = Annotated[datetime, AfterValidator(_in_utc)]
+Deadline = Annotated[Moment, BeforeValidator(_through_the_day)]
+Ordinal = Annotated[int, *bounds(1, 2**31 - 1)]
+Limit = Annotated[int, *bounds(1, PAGE_ROWS_MAX), Field(description="How many rows to return.")]
+Cursor = Annotated[Label | None, Field(description="The cursor that the previous page gave.")]
+MemoryId = Annotated[UUID, Field(description="The memory's id.")]
+
+
+def about(description: str) -> Any:
+    """Describes an argument: `Annotated[Text, about("...")]`."""
+    return Field(description=description)
+
+
+class Input(BaseModel):
+    """A group of arguments: an input object in GraphQL, spread out in MCP and REST."""
+
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, hide_input_in_errors=True)
+
+
+def printable(name: object) -> str:
+    """A name that the caller chose, made safe to show back."""
+    return repr(str(name)[:60])[1:-1]
+
+
+def explain(error: ValidationError, skip: frozenset[str] = frozenset()) -> InvalidInput:
+    """Name each bad argument and the cause, and never its value."""
+    problems = []
+    for problem in error.errors(include_input=False, include_url=False)[:5]:
+        name = ".".join(printable(part) for part in problem["loc"] if part not in skip) or "arguments"
+        cause = _CAUSES.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
+        problems.append(f"{name}: {cause}")
+    return InvalidInput("; ".join(problems) + ".")
+
+
+_CAUSES = {
+    "extra_forbidden": "unknown argument",
+    "missing": "is required",
+    "uuid_parsing": "must be an id, as an earlier reply gave it",
+}

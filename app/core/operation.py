@@ -1,0 +1,134 @@
+"""One decorator for every operation: who may call it, what it costs, and its transaction."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_type_hints
+
+from pydantic import ValidationError, create_model
+from tortoise.transactions import in_transaction
+
+from app.core.errors import Forbidden, PaymentRequired
+from app.core.inputs import Input, explain
+from app.core.viewer import Viewer
+from app.core.views import Receipt
+from app.db.kinds import Role
+from payments import ledger
+from payments.settings import payment_settings
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+ANYONE = None
+OPERATIONS: "list[Operation[..., Any]]" = []
+
+
+class Price(StrEnum):
+    FREE = "free"
+    WRITE = "write"
+    RECALL = "recall"
+
+
+@dataclass(eq=False)
+class Operation(Generic[P, R]):
+    function: Callable[Concatenate[Viewer, P], Awaitable[R]]
+    by: Role | None
+    price: Price
+    read_only: bool
+    needs_words: bool
+    atomic: bool
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @property
+    def description(self) -> str:
+        return " ".join((self.function.__doc__ or "").split())
+
+    @cached_property
+    def returns(self) -> Any:
+        return get_type_hints(self.function)["return"]
+
+    @cached_property
+    def arguments(self) -> type[Input]:
+        _viewer, *parameters = inspect.signature(self.function, eval_str=True).parameters.values()
+        fields: dict[str, Any] = {
+            each.name: (each.annotation, ... if each.default is each.empty else each.default)
+            for each in parameters
+        }
+        return create_model(self.name, __base__=Input, **fields)
+
+    @cached_property
+    def groups(self) -> dict[str, type[Input]]:
+        """The arguments that are themselves groups of arguments."""
+        types = {name: field.annotation for name, field in self.arguments.model_fields.items()}
+        return {
+            name: kind for name, kind in types.items() if inspect.isclass(kind) and issubclass(kind, Input)
+        }
+
+    async def __call__(self, viewer: Viewer, /, *args: P.args, **arguments: P.kwargs) -> R:
+        return await self.run(viewer, arguments)
+
+    async def run(self, viewer: Viewer, arguments: Mapping[str, Any]) -> R:
+        """Call with arguments as they came from outside. A null counts as left out."""
+        self._authorise(viewer)
+        given = {name: {} for name in self.groups} | {k: v for k, v in arguments.items() if v is not None}
+        try:
+            checked = self.arguments.model_validate(given)
+        except ValidationError as error:
+            raise explain(error, skip=frozenset(self.groups)) from None
+        if not self.atomic:
+            return await self._run_and_charge(viewer, vars(checked))
+        async with in_transaction():
+            return await self._run_and_charge(viewer, vars(checked))
+
+    def _authorise(self, viewer: Viewer) -> None:
+        if self.by not in (ANYONE, viewer.role):
+            raise Forbidden(f"Only the {self.by} can do this, and this is the {viewer.role}'s key.")
+        if self.needs_words:
+            viewer.require_words()
+
+    async def _run_and_charge(self, viewer: Viewer, arguments: dict[str, Any]) -> R:
+        function: Callable[..., Awaitable[R]] = self.function
+        result = await function(viewer, **arguments)
+        if self.price is not Price.FREE and not (isinstance(result, Receipt) and result.repeated):
+            await charge(viewer, self.name)
+        return result
+
+
+def price_for(viewer: Viewer, units: int = 1) -> int:
+    """What this viewer pays for so many priced operations, in atomic units."""
+    terms = payment_settings()
+    return units * terms.price if viewer.pays and terms.enabled else 0
+
+
+async def charge(viewer: Viewer, reason: str, units: int = 1) -> None:
+    if amount := price_for(viewer, units):
+        try:
+            await ledger.debit(viewer.account_id, amount, reason, viewer.reservation)
+        except ledger.InsufficientCredit:
+            raise PaymentRequired(amount) from None
+
+
+def operation(
+    *,
+    by: Role | None,
+    price: Price = Price.FREE,
+    read_only: bool = False,
+    needs_words: bool = False,
+    own_transactions: bool = False,
+) -> Callable[[Callable[Concatenate[Viewer, P], Awaitable[R]]], Operation[P, R]]:
+    """Declare an operation. It runs in one transaction unless it only reads or opens its own.
+
+    `needs_words` refuses a human in summary mode outright, for work whose very outcome reveals text.
+    """
+
+    def declare(function: Callable[Concatenate[Viewer, P], Awaitable[R]]) -> Operation[P, R]:
+        declared = Operation(function, by, price, read_only, needs_words, not (read_only or own_transactions))
+        OPERATIONS.append(declared)
+        return declared
+
+    return declare

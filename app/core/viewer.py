@@ -1,0 +1,41 @@
+from dataclasses import dataclass
+from uuid import UUID
+
+from app.core.errors import SummaryOnly
+from app.db.kinds import Role, Sensitivity, Visibility
+
+
+def visibility_of(holder: Role, chosen: Visibility | None) -> Visibility:
+    return chosen or (Visibility.SUMMARY if holder is Role.AGENT else Visibility.VERBOSE)
+
+
+@dataclass(slots=True)
+class Viewer:
+    """Who is calling, and how their account stood when the request arrived."""
+
+    account_id: UUID
+    key_id: UUID
+    role: Role
+    visibility: Visibility
+    metered: bool
+    balance: int
+    revision: int
+    purge_revision: int
+    cage_sensitivity: Sensitivity
+    drift_sensitivity: Sensitivity
+    edits_due: bool
+    # Credit that the payment gate has set aside for this request.
+    reservation: UUID | None = None
+
+    @property
+    def sees_words(self) -> bool:
+        """The one visibility rule."""
+        return self.role is Role.AGENT or self.visibility is Visibility.VERBOSE
+
+    @property
+    def pays(self) -> bool:
+        return self.metered and self.role is Role.AGENT
+
+    def require_words(self) -> None:
+        if not self.sees_words:
+            raise SummaryOnly

@@ -1,0 +1,84 @@
+"""What operations return. Each interface derives its types, and their descriptions, from these."""
+
+from typing import Any, Generic, NoReturn, TypeVar, get_args
+
+from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler
+from pydantic_core import core_schema
+
+from app.core.viewer import Viewer
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Words(Generic[T_co]):
+    """Text that the agent wrote. Only a viewer can read it, so a careless log or template leaks nothing."""
+
+    __slots__ = ("__shared", "__value")
+
+    def __init__(self, value: T_co, *, shared: bool = False) -> None:
+        self.__value = value
+        self.__shared = shared
+
+    def visible_to(self, viewer: Viewer) -> bool:
+        return self.__shared or viewer.sees_words
+
+    def read(self, viewer: Viewer) -> T_co | None:
+        return self.__value if self.visible_to(viewer) else None
+
+    def require(self, viewer: Viewer) -> T_co:
+        viewer.require_words()
+        return self.__value
+
+    def __repr__(self) -> str:
+        return "<words>"
+
+    def __getstate__(self) -> NoReturn:
+        raise TypeError("Words are serialised only for a viewer.")
+
+    @classmethod
+    def __get_pydantic_core_schema__(
+        cls, source: Any, handler: GetCoreSchemaHandler
+    ) -> core_schema.CoreSchema:
+        plain = core_schema.nullable_schema(handler.generate_schema(get_args(source)[0]))
+        return core_schema.json_or_python_schema(
+            json_schema=core_schema.no_info_after_validator_function(cls, plain),
+            python_schema=core_schema.is_instance_schema(cls),
+            serialization=core_schema.plain_serializer_function_ser_schema(
+                lambda words, info: words.read(info.context), info_arg=True, return_schema=plain
+            ),
+        )
+
+
+class View(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, use_attribute_docstrings=True, json_schema_serialization_defaults_required=True
+    )
+
+    def json_for(self, viewer: Viewer | None) -> bytes:
+        return self.__pydantic_serializer__.to_json(self, context=viewer)
+
+
+class Done(View):
+    """The outcome of a change that leaves nothing else to show."""
+
+    message: str
+    """What happened, and how to undo it where that is possible."""
+
+
+class Receipt(View):
+    """The outcome of a priced write."""
+
+    repeated: bool
+    """True when this write matched what was already stored, so nothing changed and nothing was charged."""
+
+
+class Page(View, Generic[T]):
+    """One page of a list."""
+
+    items: list[T]
+    """The rows on this page."""
+    total_count: int
+    """How many rows there are on all pages."""
+    next_cursor: str | None
+    """Pass this as `cursor` for the next page. Null on the last page."""

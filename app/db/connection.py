@@ -1,0 +1,73 @@
+import pkgutil
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import asyncpg
+from tortoise import Tortoise
+from tortoise.connection import get_connection
+from tortoise.exceptions import DBConnectionError
+from tortoise.migrations.executor import MigrationExecutor
+
+from app.db import models
+from app.db.client import CONNECT_SECONDS
+
+MIGRATION_LOCK = 0x72657665  # "reve"
+
+# What the driver raises when the database is away, full, or asks for a retry.
+OUTAGES = (
+    OSError,
+    DBConnectionError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.InsufficientResourcesError,
+    asyncpg.PostgresSystemError,
+    asyncpg.TransactionRollbackError,
+    asyncpg.ReadOnlySQLTransactionError,
+)
+
+
+def orm_config(url: str, pool_size: int = 2) -> dict[str, Any]:
+    modules = [module.name for module in pkgutil.iter_modules(models.__path__, "app.db.models.")]
+    return {
+        "connections": {
+            "default": {"engine": "app.db.client", "credentials": {"url": url, "maxsize": pool_size}}
+        },
+        "apps": {
+            "revell": {
+                "models": [name for name in modules if not name.endswith(".base")],
+                "migrations": "app.db.migrations",
+            },
+            "payments": {"models": ["payments.models"], "migrations": "payments.migrations"},
+        },
+    }
+
+
+@asynccontextmanager
+async def connected(url: str, pool_size: int = 2) -> AsyncIterator[None]:
+    """Bring the database up to date, and make the models usable from every task of this process."""
+    config = orm_config(url, pool_size)
+    await Tortoise.init(config=config, _enable_global_fallback=True)
+    try:
+        await _migrate(url, config["apps"])
+        yield
+    finally:
+        await Tortoise.close_connections()
+
+
+async def _migrate(url: str, apps: dict[str, Any]) -> None:
+    # Tortoise takes no lock of its own, and several workers may start at once.
+    guard = await asyncpg.connect(url, timeout=CONNECT_SECONDS)
+    try:
+        await guard.execute("SELECT pg_advisory_lock($1)", MIGRATION_LOCK)
+        # The pool's connections register pgvector's types, so those must exist first.
+        await guard.execute("CREATE EXTENSION IF NOT EXISTS vector")
+        await MigrationExecutor(get_connection("default"), apps).migrate()
+    finally:
+        await guard.close()
+
+
+# For `tortoise -c app.db.connection.AUTHORING makemigrations`, which never connects.
+AUTHORING = orm_config("postgresql://")
