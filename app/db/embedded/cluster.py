@@ -1,0 +1,147 @@
+"""One data folder's PostgreSQL files, and the commands that make, start and stop its server."""
+
+import hashlib
+import os
+import pwd
+import re
+import shutil
+import signal
+import stat
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from app.db.embedded import keeper
+from app.db.embedded.errors import EmbeddedDatabaseError
+
+INITDB_OPTIONS = [
+    "--username=revell",
+    "--auth-local=trust",
+    "--auth-host=reject",
+    "--encoding=UTF8",
+    "--locale=C",
+    "--lc-ctype=C.UTF-8",
+    "--locale-provider=builtin",
+    "--builtin-locale=C.UTF-8",
+    "--set=max_connections=200",
+    "--set=timezone=UTC",
+    "--set=jit=off",
+    "--set=log_checkpoints=off",
+    # A failed statement and its details can quote a memory.
+    "--set=log_min_error_statement=panic",
+    "--set=log_error_verbosity=terse",
+]
+
+
+@dataclass(frozen=True)
+class Cluster:
+    data_dir: Path
+    binaries: Path
+
+    @property
+    def files(self) -> Path:
+        return self.data_dir / "postgres"
+
+    @property
+    def log(self) -> Path:
+        return self.data_dir / "postgres.log"
+
+    @property
+    def sockets(self) -> Path:
+        # A socket's path may have about 100 bytes, and every process must arrive at the same one.
+        digest = hashlib.sha256(bytes(self.data_dir)).hexdigest()[:16]
+        return Path(f"/tmp/revell-{self.owner}-{digest}")
+
+    @property
+    def url(self) -> str:
+        return f"postgresql://revell@/postgres?host={self.sockets}&port=5432"
+
+    @cached_property
+    def owner(self) -> int:
+        """The user that the server runs as. PostgreSQL refuses to run as root."""
+        files_owner = self.files.stat().st_uid if self.files.exists() else 0
+        return os.geteuid() or files_owner or pwd.getpwnam("nobody").pw_uid
+
+    def start(self, *, users_lock: Path, server_lock: int) -> subprocess.Popen[bytes]:
+        """Start the server under a keeper. The caller holds `server_lock`, so no other server is alive."""
+        if not self.files.exists():
+            self._create()
+        self._check_version()
+        self._hand_over(self.files)
+        self._make_socket_folder()
+        # After a crash these name a process id that something else may have by now.
+        (self.files / "postmaster.pid").unlink(missing_ok=True)
+        (self.sockets / ".s.PGSQL.5432.lock").unlink(missing_ok=True)
+        postgres = (self.binaries / "postgres", "-D", _reachable(self.files), "-h", "", "-k", self.sockets)
+        with self.log.open("ab") as log:
+            return subprocess.Popen(
+                [sys.executable, "-IS", keeper.__file__, users_lock, str(self.owner), *postgres],
+                cwd=self.files,
+                env={},
+                stdin=server_lock,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    def is_ready(self) -> bool:
+        probe = subprocess.run([self.binaries / "pg_isready", "--quiet", "--dbname", self.url], env={})
+        return probe.returncode == 0
+
+    def ask_to_stop(self) -> None:
+        with suppress(FileNotFoundError, IndexError, ProcessLookupError):
+            os.kill(int((self.files / "postmaster.pid").read_text().split()[0]), signal.SIGINT)
+
+    def failure(self, what: str) -> EmbeddedDatabaseError:
+        last_lines = self.log.read_text(errors="replace").splitlines()[-3:] if self.log.exists() else []
+        return EmbeddedDatabaseError("\n".join([f"PostgreSQL {what}. {self.log} ends:", *last_lines]))
+
+    def _create(self) -> None:
+        # Made aside and then renamed, so that an interrupted first run leaves nothing half made.
+        draft = self.files.with_suffix(".new")
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir(mode=0o700)
+        self._hand_over(draft)
+        initdb = subprocess.run(
+            [self.binaries / "initdb", "-D", _reachable(draft), *INITDB_OPTIONS],
+            cwd=draft,
+            env={},
+            capture_output=True,
+            text=True,
+            **keeper.credentials(self.owner),
+        )
+        if initdb.returncode:
+            raise EmbeddedDatabaseError(f"No database could be made in {self.data_dir}: {initdb.stderr}")
+        draft.rename(self.files)
+
+    def _check_version(self) -> None:
+        stored = (self.files / "PG_VERSION").read_text().strip()
+        banner = subprocess.check_output([self.binaries / "postgres", "--version"], text=True)
+        installed = re.findall(r"\d+", banner)[0]
+        if stored != installed:
+            raise EmbeddedDatabaseError(
+                f"{self.files} was made by PostgreSQL {stored}, but {self.binaries} holds {installed}. "
+                f"Set REVELL_POSTGRES_BINARIES to the programs of PostgreSQL {stored}."
+            )
+
+    def _hand_over(self, folder: Path) -> None:
+        """Give what root made, or copied here, to the server's user."""
+        if folder.stat().st_uid == 0:
+            for path in [*folder.rglob("*"), folder]:
+                os.chown(path, self.owner, -1, follow_symlinks=False)
+
+    def _make_socket_folder(self) -> None:
+        with suppress(FileExistsError):
+            self.sockets.mkdir(mode=0o700)
+            self._hand_over(self.sockets)
+        found = self.sockets.lstat()
+        if found.st_uid != self.owner or stat.filemode(found.st_mode) != "drwx------":
+            raise EmbeddedDatabaseError(f"{self.sockets} is open to another user. Remove it and try again.")
+
+
+def _reachable(working_folder: Path) -> Path:
+    """A child enters its folder while still root; by this name it then needs no right to the parents."""
+    return Path("/proc/self/cwd") if os.geteuid() == 0 and sys.platform == "linux" else working_folder

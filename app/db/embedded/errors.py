@@ -1,0 +1,2 @@
+class EmbeddedDatabaseError(Exception):
+    """The embedded database cannot run. The message says why, and what to do."""
