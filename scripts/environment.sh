@@ -1,0 +1,11 @@
+# Sourced by the scripts beside it. `prepare ARGS` runs `uv sync ARGS` and puts the result on the PATH.
+root=$(CDPATH='' cd -- "$(dirname -- "$0")/.." && pwd)
+
+prepare() {
+    if ! uv --version >/dev/null 2>&1; then
+        [ -x "$root/.uv/bin/uv" ] || python3 "$root/scripts/get_uv.py" "$root/.uv"
+        PATH="$root/.uv/bin:$PATH"
+    fi
+    VIRTUAL_ENV='' UV_PROJECT_ENVIRONMENT="$root/.venv" uv sync --project "$root" --frozen --inexact "$@"
+    PATH="$root/.venv/bin:$PATH"
+}
