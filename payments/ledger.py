@@ -1,0 +1,106 @@
+"""Every change to a balance. Each is one statement, so a balance never parts from its entries.
+
+Rows are locked in a fixed order: payment, the application's account, reservation, balance.
+"""
+
+from datetime import timedelta
+from typing import Any
+from uuid import UUID, uuid4
+
+from tortoise.backends.base.client import TransactionalDBClient
+from tortoise.connection import get_connection
+
+from payments.errors import InsufficientCredit
+from payments.models import Balance, Payment
+
+RESERVATION_LIFE = timedelta(seconds=30)
+
+_ENTER = "INSERT INTO ledger_entry (account_id, amount, balance, reason, payment_id, created_at)"
+
+_DEBIT = f"""
+WITH paid AS (
+    UPDATE balance SET amount = amount - $2 WHERE account_id = $1 AND amount - held >= $2 RETURNING amount
+)
+{_ENTER} SELECT $1, -$2, amount, $3, NULL, now() FROM paid RETURNING balance"""
+
+# A charge for a read need not wait for the disk: if PostgreSQL crashes first, the read was free.
+_DEBIT_ALONE = f"{_DEBIT}, set_config('synchronous_commit', 'off', true)"
+
+_DEBIT_RESERVED = f"""
+WITH used AS (
+    UPDATE reservation SET remaining = remaining - $2
+    WHERE id = $4 AND account_id = $1 AND remaining >= $2 RETURNING id
+), paid AS (
+    UPDATE balance SET amount = amount - $2, held = held - $2
+    WHERE account_id = $1 AND EXISTS (SELECT FROM used) RETURNING amount
+)
+{_ENTER} SELECT $1, -$2, amount, $3, NULL, now() FROM paid RETURNING balance"""
+
+_CREDIT = f"""
+WITH added AS (
+    INSERT INTO balance (account_id, amount) VALUES ($1, $2)
+    ON CONFLICT (account_id) DO UPDATE SET amount = balance.amount + $2 RETURNING amount
+)
+{_ENTER} SELECT $1, $2, amount, 'payment', $3, now() FROM added"""
+
+_RESERVE = """
+WITH taken AS (
+    UPDATE balance SET held = held + $2 WHERE account_id = $1 AND amount - held >= $2 RETURNING account_id
+)
+INSERT INTO reservation (id, account_id, remaining, expires_at)
+SELECT $3, $1, $2, now() + $4 FROM taken RETURNING id"""
+
+_RELEASE = """
+WITH ended AS (DELETE FROM reservation WHERE id = $1 RETURNING account_id, remaining)
+UPDATE balance SET held = held - remaining FROM ended WHERE balance.account_id = ended.account_id"""
+
+_FORFEIT = f"""
+WITH gone AS (DELETE FROM balance WHERE account_id = $1 RETURNING amount)
+{_ENTER} SELECT $1, -amount, 0, 'account deleted', NULL, now() FROM gone WHERE amount > 0"""
+
+
+async def _run(sql: str, *values: object) -> list[dict[str, Any]]:
+    return await get_connection("default").execute_query_dict(sql, list(values))
+
+
+async def debit(account_id: UUID, amount: int, reason: str, reservation: UUID | None = None) -> None:
+    """Charge the account, as part of the current transaction if there is one."""
+    if amount < 0:
+        raise ValueError("A charge cannot be negative.")
+    if amount == 0 or (reservation and await _run(_DEBIT_RESERVED, account_id, amount, reason, reservation)):
+        return
+    in_transaction = isinstance(get_connection("default"), TransactionalDBClient)
+    if not await _run(_DEBIT if in_transaction else _DEBIT_ALONE, account_id, amount, reason):
+        raise InsufficientCredit(amount)
+
+
+async def credit(payment: Payment) -> None:
+    await _run(_CREDIT, payment.account_id, payment.amount, payment.id)
+
+
+async def spendable(account_id: UUID) -> int:
+    balance = await Balance.get_or_none(account_id=account_id)
+    return balance.amount - balance.held if balance else 0
+
+
+async def reserve(account_id: UUID, amount: int) -> UUID:
+    """Keep credit back for one request. Nothing is charged, so a crash costs the account nothing."""
+    reservation = uuid4()
+    if not await _run(_RESERVE, account_id, amount, reservation, RESERVATION_LIFE):
+        raise InsufficientCredit(amount)
+    return reservation
+
+
+async def release(reservation: UUID) -> None:
+    await _run(_RELEASE, reservation)
+
+
+async def release_abandoned() -> None:
+    for row in await _run("SELECT id FROM reservation WHERE expires_at < now()"):
+        await release(row["id"])
+
+
+async def forfeit(account_id: UUID) -> None:
+    """Close a deleted account's books with a last entry. Its earlier entries stay."""
+    await _run("DELETE FROM reservation WHERE account_id = $1", account_id)
+    await _run(_FORFEIT, account_id)
