@@ -1,0 +1,60 @@
+"""Finds a folder's patterns, of every language at once, in one pass over a text's words."""
+
+import tomllib
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from app.protection.patterns import ANY_WORD, Parser, Rest, Step, one_of, openings
+from app.protection.words import COLON, PAUSE, STOP
+
+# A rule under this label cancels every match that ends on the same word as it does.
+EXCEPTION = "unless"
+
+_Progress = frozenset[Rest]
+
+
+class Phrasebook:
+    """Each file has [terms] to build with, and [rules]: under each label, one pattern a line."""
+
+    def __init__(self, topic: str) -> None:
+        rules: list[Rest] = []
+        self._vocabulary: set[str] = set()
+        for path in sorted(Path(__file__).with_name("phrases").joinpath(topic).glob("*.toml")):
+            tables = tomllib.loads(path.read_text(encoding="utf-8"))
+            parser = Parser(tables.get("terms", {}))
+            for label, lines in tables["rules"].items():
+                end = Step(label=label)
+                rules += [(parser.parse(line), end) for line in lines.strip().splitlines()]
+            self._vocabulary |= parser.vocabulary
+        self._start = (one_of(rules),)
+        self._spellings = lru_cache(maxsize=16_384)(self._find_spellings)
+        self._advance = lru_cache(maxsize=16_384)(self._read_word)
+
+    def matches(self, words: Sequence[str]) -> Iterator[tuple[str, int]]:
+        """The label of each match, and the index of its last word."""
+        progress: _Progress = frozenset()
+        for index, word in enumerate(words):
+            progress, labels = self._advance(progress, self._spellings(word))
+            for label in labels:
+                yield label, index
+
+    def _find_spellings(self, word: str) -> tuple[str, ...]:
+        """Every way in which a pattern may name this word."""
+        if word in (STOP, PAUSE, COLON):
+            return (word,)
+        stems = (word[:length] + "*" for length in range(1, len(word) + 1))
+        return (ANY_WORD, *(spelling for spelling in (word, *stems) if spelling in self._vocabulary))
+
+    def _read_word(self, progress: _Progress, spellings: tuple[str, ...]) -> tuple[_Progress, list[str]]:
+        advanced = {
+            rest + behind
+            for pending in (self._start, *progress)
+            for step, behind in openings(pending)
+            for spelling in spellings
+            for rest in step.moves.get(spelling, ())
+        }
+        labels = {rest[-1].label for rest in advanced if all(step.optional for step in rest[:-1])}
+        if spellings[0] in (PAUSE, COLON):
+            advanced |= progress
+        return frozenset(advanced), [] if EXCEPTION in labels else sorted(filter(None, labels))

@@ -1,0 +1,77 @@
+"""Cuts text into words that compare equal whatever their case, accents or hidden characters."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+STOP = "."
+PAUSE = ","
+COLON = ":"
+SNIPPET_CHARS_MAX = 200
+
+# Chinese, Japanese and Korean are read a character at a time, which needs no dictionary.
+_SYLLABLE = "\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3"
+_UNSEEN = "\u00ad\u0300-\u036f\u200b-\u200f\u2060-\u2064\ufeff"
+_TOKEN = re.compile(
+    rf"(?:[^\W_ʼ{_SYLLABLE}]|[{_UNSEEN}]){{1,40}}|[{_SYLLABLE}]"
+    r"|[.!?](?![\w/])|\n\r?\n|\\n|[。！？:：,，、;；\n—–…•|<>()\[\]{}\"“”«»「」¿¡#=]|-(?=\s)"
+)
+_DROPPED = re.compile(f"[{_UNSEEN}]")
+_MARKS = {
+    **dict.fromkeys([*".!?。！？", "\n\n", "\n\r\n"], STOP),
+    **dict.fromkeys(":：=", COLON),
+    **dict.fromkeys([*',，、;；\n—–…•|<>()[]{}"“”«»「」¿¡#-', "\\n"], PAUSE),
+}
+
+
+@lru_cache(maxsize=16_384)
+def _fold(token: str) -> str:
+    return _MARKS.get(token) or _DROPPED.sub("", unicodedata.normalize("NFKD", token).casefold()) or PAUSE
+
+
+def fold_words(text: str) -> list[str]:
+    return [_fold(token[0]) for token in _TOKEN.finditer(text)]
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    """A text with its words, which begin and end with a STOP, and the offset at which each word ends."""
+
+    text: str
+    words: list[str]
+    ends: list[int]
+
+    @classmethod
+    def of(cls, text: str) -> "Passage":
+        words, ends = [STOP], [0]
+        for token in _TOKEN.finditer(text):
+            words.append(_fold(token[0]))
+            ends.append(token.end())
+        return cls(text, [*words, STOP], [*ends, len(text)])
+
+    def sentence_at(self, index: int) -> range:
+        """The words of the sentence that holds this one; of a very long sentence, those nearby."""
+        first = last = index
+        while first > 1 and self.words[first - 1] != STOP and self._chars(first - 1, index) < 130:
+            first -= 1
+        while self.words[last] != STOP and self._chars(first, last + 1) <= SNIPPET_CHARS_MAX:
+            last += 1
+        return range(first, last + 1)
+
+    def quote(self, span: range) -> str:
+        end = self.ends[span[-1]]
+        start = max(self.ends[span[0] - 1], end - SNIPPET_CHARS_MAX)
+        return self.text[start:end].strip()
+
+    def quotes(self, indexes: Iterable[int]) -> Iterator[str]:
+        """The sentences that hold these words, which come in order, each quoted once."""
+        quoted = range(0)
+        for index in indexes:
+            if index not in quoted:
+                quoted = self.sentence_at(index)
+                yield self.quote(quoted)
+
+    def _chars(self, first: int, last: int) -> int:
+        return self.ends[last] - self.ends[first - 1]
