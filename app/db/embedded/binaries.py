@@ -59,5 +59,5 @@ async def _install(prefix: Path, downloads: Path) -> None:
     except (GatewayError, InstallerError, SolverError) as error:
         raise EmbeddedDatabaseError(
             f"PostgreSQL could not be installed from conda-forge: {error}. Try again, or set "
-            "REVELL_DATABASE_URL to a server of your own, or REVELL_POSTGRES_BINARIES to installed programs."
+            "REVELL_DATABASE_URL to a server of your own, or REVELL_POSTGRES_BIN to installed programs."
         ) from error

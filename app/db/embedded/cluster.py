@@ -124,7 +124,7 @@ class Cluster:
         if stored != installed:
             raise EmbeddedDatabaseError(
                 f"{self.files} was made by PostgreSQL {stored}, but {self.binaries} holds {installed}. "
-                f"Set REVELL_POSTGRES_BINARIES to the programs of PostgreSQL {stored}."
+                f"Set REVELL_POSTGRES_BIN to the programs of PostgreSQL {stored}."
             )
 
     def _hand_over(self, folder: Path) -> None:

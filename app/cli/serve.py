@@ -1,0 +1,65 @@
+import os
+import signal
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from app.cli.database import check_settings, database_url, fail, with_database
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8402,
+    workers: Annotated[int, typer.Option(min=1, help="Server processes; one per core is plenty.")] = 1,
+) -> None:
+    """Start the database, bring it up to date, and serve until Ctrl-C."""
+    # Both signals then unwind the stack, which is what stops the database.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        _serve(host, port, workers)
+
+
+def _serve(host: str, port: int, workers: int) -> None:
+    from app.cli.workers import bind, run
+    from app.search.download import fetch_model
+
+    # Whatever can be refused comes before the first account, whose keys are shown only once.
+    check_settings()
+    try:
+        listener = bind(host, port)
+    except OSError as error:
+        fail(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --host or --port.")
+    with listener, database_url() as url:
+        address = _local_url(*listener.getsockname()[:2])
+        _tell_workers(database_url=url, local_url=address, workers=str(workers))
+        fetch_model(progress=True)
+        with_database(lambda: _welcome(address))
+        if not run(listener, workers):
+            fail("The server could not start. The log above says why.")
+
+
+def _local_url(host: str, port: int) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _tell_workers(**values: str) -> None:
+    from app.core.settings import settings
+
+    os.environ.update({f"REVELL_{name.upper()}": value for name, value in values.items()})
+    settings.cache_clear()
+
+
+async def _welcome(address: str) -> None:
+    from app.accounts.creation import create_first_account
+
+    if first := await create_first_account():
+        typer.echo(f"""
+Your first account is ready. Keep these keys: they are shown only this once.
+
+  Account    {first.tenant_id}
+  Agent key  {first.agent_key}
+  Human key  {first.human_key}
+""")
+    typer.echo(f"Revell is starting on {address}. Ctrl-C stops it.")

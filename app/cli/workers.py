@@ -1,0 +1,83 @@
+"""Runs the app in one process or several, on a socket that is already bound."""
+
+import multiprocessing
+import os
+import shutil
+import signal
+import socket
+import threading
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.config import STARTUP_FAILURE
+from uvicorn.supervisors import Multiprocess
+
+GRACE_SECONDS = 20
+# Longer than proxies and clients keep an idle connection, so that none is closed as a request sets out.
+KEEP_ALIVE_SECONDS = 95
+# Loading the model on a busy machine can keep a healthy worker silent for longer than uvicorn's default.
+HEALTH_CHECK_SECONDS = 60
+METRICS_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+
+
+def bind(host: str, port: int) -> socket.socket:
+    family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+    listener = socket.socket(family, kind, protocol)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
+    # Connections inherit this. Without it a reply's body can wait 40 ms for its head to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    try:
+        listener.bind(address)
+    except OSError:
+        listener.close()
+        raise
+    return listener
+
+
+def run(listener: socket.socket, workers: int) -> bool:
+    """Serve until a signal arrives. False if the app could not start."""
+    config = uvicorn.Config(
+        f"{__name__}:worker_app",
+        factory=True,
+        workers=workers,
+        loop="uvloop",
+        http="httptools",
+        ws="none",
+        lifespan="on",
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=GRACE_SECONDS,
+        timeout_worker_healthcheck=HEALTH_CHECK_SECONDS,
+    )
+    if workers == 1:
+        server = uvicorn.Server(config)
+        server.run([listener])
+        return server.started
+    # Workers map their counters to files, and a mapped file on a full disk would crash them.
+    in_memory = "/dev/shm" if Path("/dev/shm").is_dir() else None
+    with TemporaryDirectory(prefix="revell-metrics-", dir=in_memory) as os.environ[METRICS_FOLDER]:
+        supervisor = Multiprocess(config, [listener])
+        supervisor.run()
+    return all(worker.exitcode != STARTUP_FAILURE for worker in supervisor.processes)
+
+
+def worker_app() -> ASGIApp:
+    if parent := multiprocessing.parent_process():
+        threading.Thread(target=_follow, args=(parent,), daemon=True).start()
+
+    from app.server import create_app
+
+    return create_app()
+
+
+def _follow(parent: BaseProcess) -> None:
+    """A parent that is killed outright can neither stop its workers nor tidy up."""
+    parent.join()
+    shutil.rmtree(os.environ[METRICS_FOLDER], ignore_errors=True)
+    os.kill(os.getpid(), signal.SIGTERM)

@@ -1,0 +1,105 @@
+"""Prometheus metrics. No label comes from a request's own text, so none can leak it or grow without bound."""
+
+import asyncio
+import os
+import secrets
+from functools import cache
+from time import perf_counter
+
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.multiprocess import MultiProcessCollector
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app.core.errors import NotFound, Unauthenticated
+from app.core.settings import settings
+from app.db.connection import OUTAGES
+from app.db.sql import rows
+
+METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"})
+BUCKETS_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+CENSUS_SECONDS = 2
+CENSUS = {
+    "revell_accounts": ("Accounts.", "count(*) FROM account"),
+    "revell_memories": ("Live memories.", "coalesce(sum(live), 0) FROM tally"),
+    "revell_database_bytes": ("The database's size on disk.", "pg_database_size(current_database())"),
+}
+
+THIS_WORKER = CollectorRegistry()
+REQUEST_SECONDS = Histogram(
+    "revell_request_seconds",
+    "Time to answer an HTTP request.",
+    ["method", "route", "status"],
+    buckets=BUCKETS_SECONDS,
+    registry=THIS_WORKER,
+)
+REFUSALS = Counter(
+    "revell_refusals", "Errors by code, also those inside a 200 reply.", ["code"], registry=THIS_WORKER
+)
+
+
+class RequestMetrics:
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        started, status = perf_counter(), 500
+
+        async def noting_status(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            await self.app(scope, receive, noting_status)
+        finally:
+            method = scope["method"] if scope["method"] in METHODS else "other"
+            route = scope["route"].path if "route" in scope else "none"
+            _series(method, route, status).observe(perf_counter() - started)
+
+
+@cache
+def _series(method: str, route: str, status: int) -> Histogram:
+    return REQUEST_SECONDS.labels(method, route, status)
+
+
+class Scrape:
+    """Every worker's counters, and the gauges that the database has just given."""
+
+    def __init__(self, gauges: list[Metric]) -> None:
+        self.gauges = gauges
+
+    def collect(self) -> list[Metric]:
+        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+            return [*MultiProcessCollector(None).collect(), *self.gauges]  # type: ignore[no-untyped-call]
+        return [*THIS_WORKER.collect(), *self.gauges]
+
+
+async def _census() -> list[Metric]:
+    statement = "SELECT " + ", ".join(f"(SELECT {query}) AS {name}" for name, (_, query) in CENSUS.items())
+    try:
+        [counts] = await asyncio.wait_for(rows(statement), CENSUS_SECONDS)
+    except OUTAGES:
+        counts = {}
+    return [
+        GaugeMetricFamily("revell_database_up", "Whether the database answers.", value=bool(counts)),
+        *(GaugeMetricFamily(name, CENSUS[name][0], value=count) for name, count in counts.items()),
+    ]
+
+
+async def metrics(request: Request) -> Response:
+    token = settings().metrics_token
+    if token is None:
+        raise NotFound("Metrics are off. Set REVELL_METRICS_TOKEN to turn them on.")
+    given = request.headers.get("authorization", "")
+    if not secrets.compare_digest(given.encode(), f"Bearer {token.get_secret_value()}".encode()):
+        raise Unauthenticated("Send the metrics token as `Authorization: Bearer <token>`.")
+    return Response(generate_latest(Scrape(await _census())), media_type=CONTENT_TYPE_LATEST)
+
+
+routes = [Route("/metrics", metrics)]
