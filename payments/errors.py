@@ -10,14 +10,22 @@ class PaymentError(Exception):
 
     code: ClassVar[str]
     status: ClassVar[int]
+    reason: str | None = None
 
 
 class InsufficientCredit(PaymentError):
     code, status = "PAYMENT_REQUIRED", 402
 
-    def __init__(self, amount: int) -> None:
-        super().__init__("This costs more than your credit.")
+    def __init__(self, amount: int, message: str = "This costs more than your credit.") -> None:
+        super().__init__(message)
         self.amount = amount
+
+
+class TopUpUnpaid(PaymentError):
+    code, status = "PAYMENT_REQUIRED", 402
+
+    def __init__(self) -> None:
+        super().__init__("Pay this challenge to top up.")
 
 
 class Refused(PaymentError):
@@ -36,6 +44,15 @@ class PaymentMalformed(Refused):
     code, status = "PAYMENT_MALFORMED", 400
 
 
+class WrongVersion(PaymentMalformed):
+    def __init__(self) -> None:
+        super().__init__(
+            "invalid_x402_version",
+            "This server speaks x402 version 2 (PAYMENT-SIGNATURE), not version 1 (X-PAYMENT). "
+            "Update your x402 client.",
+        )
+
+
 class SignInRefused(Refused):
     code, status = "SIGN_IN_REFUSED", 401
 
@@ -48,6 +65,13 @@ class PaymentPending(PaymentError):
             "Your payment is still settling, and is credited when the chain shows it. "
             "Do not pay again: repeat this request shortly."
         )
+
+
+class CreditChanged(PaymentError):
+    code, status = PaymentPending.code, 503
+
+    def __init__(self) -> None:
+        super().__init__("Credit arrived while this request was being refused. Do not pay: repeat it.")
 
 
 class ChainUnavailable(PaymentError):

@@ -103,15 +103,3 @@ class SignInNonce(Model):
 
     class Meta:
         table = "sign_in_nonce"
-
-
-class SignUp(Model):
-    """A recent sign-up, counted here so that the limit holds across workers."""
-
-    id = fields.BigIntField(primary_key=True)
-    source = fields.TextField()
-    created_at: datetime = fields.DatetimeField(auto_now_add=True)
-
-    class Meta:
-        table = "sign_up"
-        indexes = (("source", "created_at"),)

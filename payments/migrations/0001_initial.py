@@ -119,22 +119,6 @@ class Migration(migrations.Migration):
             bases=["Model"],
         ),
         ops.CreateModel(
-            name="SignUp",
-            fields=[
-                ("id", fields.BigIntField(generated=True, primary_key=True, unique=True, db_index=True)),
-                ("source", fields.TextField(unique=False)),
-                ("created_at", fields.DatetimeField(auto_now=False, auto_now_add=True)),
-            ],
-            options={
-                "table": "sign_up",
-                "app": "payments",
-                "indexes": [Index(fields=["source", "created_at"])],
-                "pk_attr": "id",
-                "table_description": "A recent sign-up, counted here so that the limit holds across workers.",
-            },
-            bases=["Model"],
-        ),
-        ops.CreateModel(
             name="Wallet",
             fields=[
                 ("address", fields.CharField(primary_key=True, unique=True, db_index=True, max_length=42)),

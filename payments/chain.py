@@ -1,0 +1,148 @@
+"""What the chain says about the token and about wallets."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+import structlog
+from eth_abi.abi import decode, encode
+from eth_abi.exceptions import DecodingError
+from eth_keys.constants import SECPK1_N
+from eth_utils.abi import function_signature_to_4byte_selector
+from eth_utils.address import to_checksum_address
+from hexbytes import HexBytes
+from web3.exceptions import ContractLogicError, TransactionNotFound
+from web3.types import BlockIdentifier, TxParams, Wei
+from x402.mechanisms.evm.default_assets import DEFAULT_ASSETS
+from x402.mechanisms.evm.verify import verify_eoa_signature
+
+from payments.errors import ChainUnavailable, Misconfigured
+from payments.money import DECIMALS
+from payments.rpc import answer, connect
+from payments.settings import PaymentSettings
+
+# Enough for a passkey wallet, and all that a hostile one can make the relayer burn.
+GAS_MAX = 500_000
+IS_VALID_SIGNATURE = "isValidSignature(bytes32,bytes)"
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The token's EIP-712 name and version, which every payment signs."""
+
+    name: str
+    version: str
+
+
+@dataclass(frozen=True)
+class Block:
+    number: int
+    timestamp: int
+
+
+def calldata(function: str, *arguments: object) -> bytes:
+    types = [kind for kind in function.partition("(")[2].removesuffix(")").split(",") if kind]
+    return function_signature_to_4byte_selector(function) + encode(types, arguments)
+
+
+def key_signed(address: str, digest: bytes, signature: bytes) -> bool:
+    """As strict as USDC, which takes one spelling of each signature."""
+    canonical = len(signature) == 65 and signature[64] in (27, 28)
+    low_s = int.from_bytes(signature[32:64]) <= SECPK1_N // 2
+    return canonical and low_s and verify_eoa_signature(digest, signature, address)
+
+
+class Chain:
+    def __init__(self, settings: PaymentSettings, http: httpx.AsyncClient) -> None:
+        self.settings = settings
+        self.eth = connect(http, str(settings.rpc_url)).eth
+        self._checked = False
+        known = [t for t in DEFAULT_ASSETS.get(settings.network, []) if t["decimals"] == DECIMALS]
+        self._domain = next(
+            (Domain(t["name"], t["version"]) for t in known if t["asset"].lower() == settings.asset.lower()),
+            None,
+        )
+
+    async def check(self) -> None:
+        """Make sure of the network and the token, or test money could buy real credit."""
+        found = await answer(self.eth.chain_id)
+        if found != self.settings.chain_id:
+            raise Misconfigured(
+                f"REVELL_NETWORK is {self.settings.network}, but REVELL_RPC_URL serves eip155:{found}."
+            )
+        self._domain = self._domain or await self._read_domain()
+        self._checked = True
+
+    async def _ready(self) -> None:
+        """If the chain was away at start-up, nothing it says counts until it has been checked."""
+        try:
+            if not self._checked:
+                await self.check()
+        except Misconfigured as error:
+            log.error("payments_misconfigured", cause=str(error))
+            raise ChainUnavailable from None
+
+    async def _read_domain(self) -> Domain:
+        asset = self.settings.asset
+        name = await self.read(asset, "string", calldata("name()"))
+        version = await self.read(asset, "string", calldata("version()"))
+        if None in (name, version) or await self.read(asset, "uint8", calldata("decimals()")) != DECIMALS:
+            raise Misconfigured(
+                f"REVELL_ASSET is not a token with name(), version() and {DECIMALS} decimals "
+                f"on {self.settings.network}."
+            )
+        return Domain(name, version)
+
+    async def domain(self) -> Domain:
+        if self._domain is None:
+            await self._ready()
+        assert self._domain
+        return self._domain
+
+    async def read(self, contract: str, kind: str, data: bytes, at: BlockIdentifier = "latest") -> Any:
+        """A contract's answer, or None if it reverts or answers with something else."""
+        call = TxParams(to=to_checksum_address(contract), data=data, gas=GAS_MAX, value=Wei(0))
+        try:
+            return decode([kind], await answer(self.eth.call(call, at, ccip_read_enabled=False)))[0]
+        except (ContractLogicError, DecodingError):
+            return None
+
+    async def _ask_token(self, kind: str, data: bytes, at: int) -> Any:
+        if (value := await self.read(self.settings.asset, kind, data, at)) is None:
+            raise ChainUnavailable
+        return value
+
+    async def funds(self, owner: str, at: int) -> int:
+        return int(await self._ask_token("uint256", calldata("balanceOf(address)", owner), at))
+
+    async def is_spent(self, payer: str, nonce: str, at: int) -> bool:
+        data = calldata("authorizationState(address,bytes32)", payer, HexBytes(nonce))
+        return bool(await self._ask_token("bool", data, at))
+
+    async def block(self, which: BlockIdentifier = "latest") -> Block:
+        await self._ready()
+        block = await answer(self.eth.get_block(which))
+        return Block(block["number"], block["timestamp"])
+
+    async def confirmed(self) -> Block:
+        head = await self.block()
+        depth = self.settings.confirmations - 1
+        return await self.block(max(0, head.number - depth)) if depth else head
+
+    async def knows(self, transaction: str) -> bool:
+        try:
+            await answer(self.eth.get_transaction(HexBytes(transaction)))
+        except TransactionNotFound:
+            return False
+        return True
+
+    async def is_contract(self, address: str) -> bool:
+        return bool(await answer(self.eth.get_code(to_checksum_address(address))))
+
+    async def contract_signed(self, wallet: str, digest: bytes, signature: bytes) -> bool:
+        """EIP-1271: the wallet approves by answering with the function's own selector."""
+        await self._ready()
+        data = calldata(IS_VALID_SIGNATURE, digest, signature)
+        return bool(await self.read(wallet, "bytes32", data) == data[:4].ljust(32, b"\0"))

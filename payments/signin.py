@@ -1,0 +1,133 @@
+"""x402's sign-in-with-x: an EIP-4361 message over a nonce that we issued and accept once."""
+
+import secrets
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from eth_account.messages import defunct_hash_message
+from hexbytes import HexBytes
+from pydantic import AwareDatetime, Field, TypeAdapter, ValidationError
+
+from payments import wire
+from payments.chain import Chain, key_signed
+from payments.errors import SignInRefused
+from payments.models import SignInNonce
+
+HEADER = "SIGN-IN-WITH-X"
+NONCE_LIFE = timedelta(minutes=5)
+STATEMENT = "Sign in to Revell. Whoever presents this signature gets a key to this wallet's memories."
+
+Line = Annotated[str, Field(pattern=r"^[ -~]*$", max_length=500)]
+_MOMENT = TypeAdapter(AwareDatetime)
+
+
+class Proof(wire.Wire):
+    domain: Line
+    address: wire.Address
+    statement: Line | None = None
+    uri: Line
+    version: Literal["1"]
+    chain_id: Line
+    nonce: Annotated[str, Field(pattern=r"^[0-9A-Za-z]{8,32}$")]
+    issued_at: Line
+    expiration_time: Line | None = None
+    not_before: Line | None = None
+    request_id: Line | None = None
+    resources: list[Line] | None = None
+    signature: wire.Signature
+
+    def message(self) -> str:
+        optional = {
+            "Expiration Time": self.expiration_time,
+            "Not Before": self.not_before,
+            "Request ID": self.request_id,
+        }
+        lines = [
+            f"{self.domain} wants you to sign in with your Ethereum account:",
+            self.address,
+            "",
+            *([self.statement] if self.statement else []),
+            "",
+            f"URI: {self.uri}",
+            f"Version: {self.version}",
+            f"Chain ID: {self.chain_id.removeprefix('eip155:')}",
+            f"Nonce: {self.nonce}",
+            f"Issued At: {self.issued_at}",
+            *(f"{label}: {value}" for label, value in optional.items() if value),
+            *(["Resources:", *(f"- {each}" for each in self.resources)] if self.resources else []),
+        ]
+        return "\n".join(lines)
+
+
+_SCHEMA = Proof.model_json_schema()
+
+
+def _stamp(moment: datetime) -> str:
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+async def challenge(uri: str, network: str) -> dict[str, Any]:
+    """An x402 challenge that asks for a signature and no money."""
+    now, nonce = datetime.now(UTC), secrets.token_hex(16)
+    await SignInNonce.filter(expires_at__lt=now).delete()
+    await SignInNonce.create(nonce=nonce, expires_at=now + NONCE_LIFE)
+    info = {
+        "domain": urlsplit(uri).netloc,
+        "uri": uri,
+        "statement": STATEMENT,
+        "version": "1",
+        "nonce": nonce,
+        "issuedAt": _stamp(now),
+        "expirationTime": _stamp(now + NONCE_LIFE),
+    }
+    chains = [{"chainId": network, "type": "eip191"}]
+    return {
+        "x402Version": 2,
+        "error": "sign_in_required",
+        "resource": {"url": uri, "description": STATEMENT, "mimeType": "application/json"},
+        "accepts": [],
+        "extensions": {"sign-in-with-x": {"info": info, "supportedChains": chains, "schema": _SCHEMA}},
+    }
+
+
+async def wallet_of(header: str, uri: str, chain: Chain) -> str:
+    """The wallet that signed this header. Spends the nonce."""
+    proof = wire.parse(Proof, wire.decode(header, HEADER), HEADER)
+    _check_scope(proof, uri, chain.settings.network)
+    _check_times(proof)
+    issued = SignInNonce.filter(nonce=proof.nonce, expires_at__gt=datetime.now(UTC))
+    stale = SignInRefused("invalid_siwx_nonce", "The nonce is used, expired or not ours. Ask for a new one.")
+    if not await issued.exists():
+        raise stale
+    digest, signature = defunct_hash_message(text=proof.message()), HexBytes(proof.signature)
+    # The key comes first, so that an ordinary wallet can get back in while the chain is away.
+    if not (
+        key_signed(proof.address, digest, signature)
+        or await chain.contract_signed(proof.address, digest, signature)
+    ):
+        raise SignInRefused("invalid_siwx_signature", "The signature is not that wallet's.")
+    if not await issued.delete():
+        raise stale
+    return proof.address
+
+
+def _check_scope(proof: Proof, uri: str, network: str) -> None:
+    if proof.domain != urlsplit(uri).netloc:
+        raise SignInRefused("invalid_siwx_domain_mismatch", f"Sign for the domain {urlsplit(uri).netloc}.")
+    if proof.uri != uri:
+        raise SignInRefused("invalid_siwx_uri_mismatch", f"Sign for the URI {uri}.")
+    if proof.chain_id != network:
+        raise SignInRefused("invalid_siwx_unsupported_chain", f"Sign for the network {network}.")
+
+
+def _check_times(proof: Proof) -> None:
+    """The nonce has its own short life; these are further limits that the signer chose."""
+    now = datetime.now(UTC)
+    try:
+        if proof.expiration_time and _MOMENT.validate_python(proof.expiration_time) <= now:
+            raise SignInRefused("invalid_siwx_expired", "The message has expired.")
+        if proof.not_before and _MOMENT.validate_python(proof.not_before) > now:
+            raise SignInRefused("invalid_siwx_not_yet_valid", "The message is not valid yet.")
+    except ValidationError:
+        raise SignInRefused("invalid_siwx_time", "Times must be in RFC 3339 form.") from None
