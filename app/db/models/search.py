@@ -1,28 +1,44 @@
 from typing import Any
 from uuid import UUID
 
-from tortoise import fields
-from tortoise.indexes import Index
+from tortoise import Model, fields
 
-from app.db.models.base import Owned
 from app.db.models.memories import Memory
 
 
-class HalfVectorField(fields.Field[Any]):
-    SQL_TYPE = "halfvec"
-    field_type = object
+class HalfVectorsField(fields.Field[Any]):
+    SQL_TYPE = "halfvec[]"
+    field_type = list
 
 
-class Embedding(Owned):
-    """One passage of one version of a memory, as one model sees it."""
+class Embedding(Model):
+    """A vector for each passage of one version of a memory. A new version or model replaces the row."""
 
-    memory: fields.ForeignKeyRelation[Memory] = fields.ForeignKeyField("revell.Memory", related_name=False)
+    memory: fields.OneToOneRelation[Memory] = fields.OneToOneField(
+        "revell.Memory", related_name=False, primary_key=True
+    )
     memory_id: UUID
+    # No foreign key: the row goes with its memory, and checking one would wait on the account's lock.
+    account_id = fields.UUIDField()
     version = fields.IntField()
     model = fields.TextField()
-    passage = fields.IntField()
-    vector = HalfVectorField()
+    vectors = HalfVectorsField()
 
     class Meta:
         table = "embedding"
-        indexes = (Index(fields=("account_id", "model")), Index(fields=("memory_id",)))
+
+
+class EmbeddingMark(Model):
+    """How far embedding has got: every live memory up to (revision, last_id) has vectors from this model."""
+
+    account: fields.OneToOneRelation[Model] = fields.OneToOneField(
+        "revell.Account", related_name=False, primary_key=True
+    )
+    model = fields.TextField()
+    revision = fields.BigIntField()
+    last_id = fields.UUIDField()
+    # Until then one worker is on this account, and the others leave it alone.
+    leased_until = fields.DatetimeField()
+
+    class Meta:
+        table = "embedding_mark"

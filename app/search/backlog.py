@@ -1,0 +1,125 @@
+"""Embedding happens after a write commits. What is left to do is in the database, so nothing is lost."""
+
+import asyncio
+import time
+from concurrent.futures import Executor
+from contextlib import suppress
+from uuid import UUID
+from weakref import WeakValueDictionary
+
+import numpy as np
+import structlog
+from tortoise.exceptions import OperationalError
+
+from app.db.connection import OUTAGES
+from app.search import passages, store
+from app.search.embedder import ModelError
+from app.search.model import Model
+from app.search.store import Cursor, Row
+
+# One turn for one account.
+BATCH_ROWS = 32
+BATCH_PASSAGES = 32
+# A hint can come before its write commits, so it is looked at again after each of these waits.
+HINT_SECONDS = (0.002, 0.01, 0.1)
+SWEEP_SECONDS = 3
+
+log = structlog.get_logger()
+
+
+class Backlog:
+    def __init__(self, model: Model, threads: Executor) -> None:
+        self._model = model
+        self._threads = threads
+        self._hints: dict[UUID, int] = {}
+        self._hinted = asyncio.Event()
+        self._locks: WeakValueDictionary[UUID, asyncio.Lock] = WeakValueDictionary()
+
+    def hint(self, account_id: UUID) -> None:
+        self._hints[account_id] = 0
+        self._hinted.set()
+
+    async def run(self) -> None:
+        """Give each account that is behind one batch in turn, on one thread, for ever."""
+        sweep_at = 0.0
+        unfinished: list[UUID] = []
+        while True:
+            if sweep := time.monotonic() >= sweep_at:
+                sweep_at = time.monotonic() + SWEEP_SECONDS
+            try:
+                among = None if sweep else {*self._take_hints(), *unfinished}
+                behind = await store.accounts_behind(self._model.identity, among)
+                unfinished = [each for each in behind if await self._take_turn(each)]
+            except (*OUTAGES, OperationalError) as error:
+                log.warning("embedding_paused", reason=type(error).__name__)
+                unfinished = []
+            if not unfinished:
+                await self._rest(sweep_at)
+
+    async def finish(self, account_id: UUID, revision: int) -> None:
+        """Embed the account up to this revision now, without waiting for its turn."""
+        while (reached := await self._embed_batch(account_id, insist=True)) and reached[0] < Cursor(revision):
+            pass
+
+    def _take_hints(self) -> list[UUID]:
+        hinted = list(self._hints)
+        self._hints = {
+            each: looks + 1 for each, looks in self._hints.items() if looks + 1 < len(HINT_SECONDS)
+        }
+        return hinted
+
+    async def _rest(self, sweep_at: float) -> None:
+        self._hinted.clear()
+        looks = min(self._hints.values(), default=None)
+        if looks != 0:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(HINT_SECONDS[looks] if looks else sweep_at - time.monotonic()):
+                    await self._hinted.wait()
+        if 0 in self._hints.values():
+            await asyncio.sleep(HINT_SECONDS[0])
+
+    async def _take_turn(self, account_id: UUID) -> bool:
+        """Whether the account has more to embed."""
+        try:
+            reached = await self._embed_batch(account_id, insist=False)
+        except ModelError as error:
+            # The lease is left to run out, which spaces the retries and lets other accounts go on.
+            log.warning("embedding_failed", account_id=str(account_id), reason=str(error))
+            return False
+        return reached is not None and reached[0] < reached[1]
+
+    async def _embed_batch(self, account_id: UUID, insist: bool) -> tuple[Cursor, Cursor] | None:
+        """Where the mark now stands, and where the account did."""
+        identity = self._model.identity
+        lock = self._locks.setdefault(account_id, asyncio.Lock())
+        if lock.locked() and not insist:
+            return None
+        async with lock:
+            if not (claimed := await store.claim(account_id, identity, insist)):
+                return None
+            mark, latest = claimed
+            page = await store.unembedded(account_id, identity, mark, BATCH_ROWS)
+            taken, owners, texts = _batch(page)
+            vectors = np.empty((0, 0), np.float32)
+            if texts:
+                loop = asyncio.get_running_loop()
+                vectors = await loop.run_in_executor(self._threads, self._model.embed_passages, texts)
+            if taken < len(page) or taken == BATCH_ROWS:
+                reached = Cursor(page[taken - 1]["revision"], page[taken - 1]["id"])
+            else:
+                reached = max(latest, Cursor(page[-1]["revision"])) if page else latest
+            await store.save(account_id, identity, reached, owners, vectors)
+            return reached, latest
+
+
+def _batch(page: list[Row]) -> tuple[int, list[Row], list[str]]:
+    """How many of these rows make one batch; then each of their passages' row, and its text."""
+    owners: list[Row] = []
+    texts: list[str] = []
+    for taken, row in enumerate(page):
+        if len(texts) >= BATCH_PASSAGES:
+            return taken, owners, texts
+        parts = [] if row["content"] is None else passages.split(row["content"])
+        owners += [row] * len(parts)
+        texts += parts
+    return len(page), owners, texts

@@ -1,0 +1,99 @@
+"""This worker's copies of accounts' indexes, each brought up to the caller's revision before it is used."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Iterator
+from itertools import islice
+from uuid import UUID
+
+from app.core.viewer import Viewer
+from app.search import store
+from app.search.index import Entry, Index
+from app.search.store import Cursor, Row
+
+PAGE_ROWS = 200
+# Text is analysed on the event loop, about two milliseconds of it at a time. On a thread it would hold the
+# interpreter for longer, at every step of every other request.
+SLICE_CHARS = 6000
+RETIRED_SLOTS_KEPT = 1000
+
+
+class Replica:
+    """One account's index, and how far it has followed the database."""
+
+    def __init__(self, viewer: Viewer) -> None:
+        self.index = Index()
+        self.counted_bytes = 0
+        self._account_id = viewer.account_id
+        self._cursor = Cursor()
+        self._purge_revision = viewer.purge_revision
+        self._lock = asyncio.Lock()
+
+    @property
+    def worn_out(self) -> bool:
+        return self.index.slots_retired > RETIRED_SLOTS_KEPT + self.index.slots_used // 2
+
+    async def follow(self, viewer: Viewer, model: str | None) -> None:
+        async with self._lock:
+            while self._cursor < (wanted := Cursor(viewer.revision)):
+                page = await store.changes(self._account_id, model, self._cursor, PAGE_ROWS)
+                for part in _slices(page):
+                    self._apply(part)
+                    if part[-1] is not page[-1]:
+                        await asyncio.sleep(0)
+                if len(page) < PAGE_ROWS:
+                    # A revision's rows commit together, so a short page has seen all of its last one.
+                    self._cursor = max(wanted, Cursor(page[-1]["revision"])) if page else wanted
+            if self._purge_revision < viewer.purge_revision:
+                self.index.keep_only(await store.live_ids(self._account_id))
+                self._purge_revision = viewer.purge_revision
+
+    async def collect_vectors(self, model: str) -> None:
+        """Take in the vectors made since their memories were read. They are made oldest first."""
+        async with self._lock:
+            while ids := [UUID(bytes=name) for name in islice(self.index.unembedded, PAGE_ROWS)]:
+                found = await store.vectors_of(self._account_id, model, ids)
+                if self.index.add_vectors(store.decoded(found)) * 2 < len(ids):
+                    return
+
+    def _apply(self, rows: list[Row]) -> None:
+        self.index.remove(row["id"].bytes for row in rows if not row["live"])
+        self.index.add([Entry(*(row[name] for name in Entry._fields)) for row in rows if row["live"]])
+        self.index.add_vectors(store.decoded(rows))
+        self._cursor = Cursor(rows[-1]["revision"], rows[-1]["id"])
+
+
+class Cache:
+    """Keeps the most recently used replicas that fit, and always the very latest."""
+
+    def __init__(self, limit_bytes: int) -> None:
+        self._limit_bytes = limit_bytes
+        self._bytes = 0
+        self._replicas: OrderedDict[UUID, Replica] = OrderedDict()
+
+    def replica(self, viewer: Viewer) -> Replica:
+        held = self._replicas.get(viewer.account_id)
+        if held is None or held.worn_out:
+            self._bytes -= held.counted_bytes if held else 0
+            held = self._replicas[viewer.account_id] = Replica(viewer)
+        self._replicas.move_to_end(viewer.account_id)
+        return held
+
+    def weigh(self, account_id: UUID) -> None:
+        """Call when a replica may have grown."""
+        if replica := self._replicas.get(account_id):
+            size = replica.index.nbytes
+            self._bytes += size - replica.counted_bytes
+            replica.counted_bytes = size
+            self._replicas.move_to_end(account_id)
+        while self._bytes > self._limit_bytes and len(self._replicas) > 1:
+            self._bytes -= self._replicas.popitem(last=False)[1].counted_bytes
+
+
+def _slices(page: list[Row]) -> Iterator[list[Row]]:
+    start = chars = 0
+    for end, row in enumerate(page, 1):
+        chars += len(row["content"])
+        if chars >= SLICE_CHARS or end == len(page):
+            yield page[start:end]
+            start, chars = end, 0

@@ -1,0 +1,92 @@
+"""Finding a model's files: in a folder, in the Hugging Face cache, or on the Hub."""
+
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx2
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import EntryNotFoundError, HFValidationError, RemoteEntryNotFoundError
+from huggingface_hub.utils import disable_progress_bars, enable_progress_bars  # type: ignore[attr-defined]
+
+from app.core.settings import Settings, settings
+from app.search.embedder import ModelError
+
+DEFAULT_MODEL: str = Settings.model_fields["model"].default
+USUAL_WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+TOKENIZER = "tokenizer.json"
+POOLING = "1_Pooling/config.json"
+
+
+@dataclass(frozen=True, slots=True)
+class ModelFiles:
+    weights: Path
+    tokenizer: Path
+    pooling: Path | None
+
+
+def fetch_model(progress: bool) -> None:
+    """Download whatever the workers will load. A failure is only reported: recall can rank by words."""
+    chosen = settings()
+    wanted = [] if chosen.embedding_url else [(chosen.model, chosen.model_file)]
+    # The Guardian judges with the default model, whichever one recall uses.
+    for name, weights in dict.fromkeys([*wanted, (DEFAULT_MODEL, None)]):
+        try:
+            locate(name, weights, progress)
+        except ModelError as error:
+            print(f"{error} Starting without it; the server will keep trying.", file=sys.stderr)
+
+
+def locate(name: str, weights: str | None = None, progress: bool = False) -> ModelFiles:
+    """The network is used only for a model that is neither a folder nor cached."""
+    choices = (weights,) if weights else USUAL_WEIGHTS
+    try:
+        if not (files := _on_disk(name, choices)) and not Path(name).expanduser().is_dir():
+            _download(name, choices, progress)
+            files = _on_disk(name, choices)
+    except HFValidationError:
+        raise ModelError(
+            f"The model {name} is neither a folder nor a name on the Hugging Face Hub."
+        ) from None
+    except (OSError, httpx2.HTTPError, EntryNotFoundError) as error:
+        reason = str(error).partition("\n")[0].rstrip(".")
+        raise ModelError(f"The model {name} could not be downloaded: {reason}.") from error
+    if not files:
+        raise ModelError(
+            f"The model {name} needs {TOKENIZER} and {' or '.join(choices)}. "
+            "Set REVELL_MODEL_FILE if its ONNX file has another name."
+        )
+    return files
+
+
+def _on_disk(name: str, choices: tuple[str, ...]) -> ModelFiles | None:
+    weights = next(filter(None, (_file(name, choice) for choice in choices)), None)
+    tokenizer = _file(name, TOKENIZER)
+    return ModelFiles(weights, tokenizer, _file(name, POOLING)) if weights and tokenizer else None
+
+
+def _file(name: str, file: str) -> Path | None:
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        return folder / file if (folder / file).is_file() else None
+    cached = try_to_load_from_cache(name, file)
+    return Path(cached) if isinstance(cached, str) else None
+
+
+def _download(name: str, choices: tuple[str, ...], progress: bool) -> None:
+    (enable_progress_bars if progress else disable_progress_bars)()
+    for choice in choices:
+        if _fetch(name, choice):
+            _fetch(name, f"{choice}_data")
+            _fetch(name, POOLING)
+            # Last, so that an interrupted download is never taken for a whole one.
+            _fetch(name, TOKENIZER)
+            return
+
+
+def _fetch(name: str, file: str) -> bool:
+    with suppress(RemoteEntryNotFoundError):
+        hf_hub_download(name, file)
+        return True
+    return False

@@ -1,0 +1,59 @@
+"""A model behind an OpenAI-compatible `/embeddings` endpoint."""
+
+from collections.abc import Sequence
+
+import httpx
+import numpy as np
+from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+
+from app.search.embedder import Floats, ModelError, unit
+
+BATCH_TEXTS = 32
+BATCH_SECONDS = 25
+QUERY_SECONDS = 5
+
+
+class _Row(BaseModel):
+    index: int = 0
+    embedding: list[FiniteFloat] = Field(min_length=1)
+
+
+class _Reply(BaseModel):
+    data: list[_Row]
+
+
+class EndpointEmbedder:
+    def __init__(self, url: str, model: str, key: str | None) -> None:
+        self._url = url.rstrip("/").removesuffix("/embeddings") + "/embeddings"
+        self._model = model
+        self._client = httpx.Client(headers={"Authorization": f"Bearer {key}"} if key else {})
+        self._width = 0
+        self.fingerprint = f"{self._url} {model}"
+
+    def embed(self, texts: Sequence[str]) -> Floats:
+        batches = (texts[at : at + BATCH_TEXTS] for at in range(0, len(texts), BATCH_TEXTS))
+        return np.concatenate([self._ask(batch, BATCH_SECONDS) for batch in batches])
+
+    def embed_words(self, words: Sequence[str]) -> Floats:
+        return self._ask([" ".join(words)], QUERY_SECONDS)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _ask(self, texts: Sequence[str], seconds: float) -> Floats:
+        # No message quotes the endpoint: its words could hold a key or a memory, and /readyz is public.
+        try:
+            reply = self._client.post(self._url, json={"model": self._model, "input": texts}, timeout=seconds)
+            rows = _Reply.model_validate_json(reply.raise_for_status().content).data
+        except httpx.HTTPStatusError as error:
+            raise ModelError(f"The embedding endpoint answered {error.response.status_code}.") from None
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise ModelError(f"The embedding endpoint did not answer ({type(error).__name__}).") from None
+        except ValidationError:
+            raise ModelError("The embedding endpoint's reply is not a list of embeddings.") from None
+        if len(rows) != len(texts):
+            raise ModelError(f"The embedding endpoint gave {len(rows)} vectors for {len(texts)} texts.")
+        self._width = self._width or len(rows[0].embedding)
+        if any(len(row.embedding) != self._width for row in rows):
+            raise ModelError("The embedding endpoint's vectors changed width.")
+        return unit(np.array([row.embedding for row in sorted(rows, key=lambda row: row.index)], np.float32))

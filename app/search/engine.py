@@ -1,0 +1,157 @@
+"""Recall as the rest of the service sees it. Each worker process has one engine."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import Literal
+from uuid import UUID
+
+import structlog
+
+from app.core import clock
+from app.core.filters import RecallFilter
+from app.core.settings import Settings, settings
+from app.core.viewer import Viewer
+from app.search import store
+from app.search.background import Tasks, until_loaded
+from app.search.backlog import Backlog
+from app.search.cache import Cache, Replica
+from app.search.download import DEFAULT_MODEL, locate
+from app.search.embedder import Floats, ModelError
+from app.search.local import LocalEmbedder
+from app.search.matches import Matches
+from app.search.model import Model
+from app.search.query import Query, parse
+from app.search.ranking import Meaning, rank
+
+# A recall waits this long for a model that is still loading, and for a backlog of up to so many passages.
+LOADING_SECONDS = 3
+BACKLOG_SECONDS = 15
+BACKLOG_PASSAGES = 1500
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    # Memory ids with their relevance from 0 to 1, best first.
+    hits: list[tuple[UUID, float]]
+    by_meaning: bool
+    # How many of the account's memories could only be matched by their words.
+    unembedded: int
+
+
+class Engine:
+    status: Literal["loading", "ready", "unavailable"] = "loading"
+    problem: str | None = None
+    # The default model, whichever one recall uses. It blocks, and any thread may call it.
+    local_embed: Callable[[Sequence[str]], Floats] | None = None
+    _model: Model | None = None
+    _backlog: Backlog | None = None
+
+    @asynccontextmanager
+    async def running(self, chosen: Settings | None = None) -> AsyncIterator[None]:
+        self._settings = chosen or settings()
+        self._cache = Cache(self._settings.index_megabytes << 20)
+        self._settled, self._failed = asyncio.Event(), asyncio.Event()
+        # Apart from the loop's own threads, so that a query never queues behind a batch.
+        self._threads = ThreadPoolExecutor(2, "embed")
+        self._tasks = Tasks()
+        self.status, self.problem, self._identity = "loading", None, ""
+        self._tasks.start(self._keep_model())
+        if not self._recalls_with_default():
+            self._tasks.start(self._load_default())
+        try:
+            yield
+        finally:
+            await self._tasks.stop()
+            self._threads.shutdown(wait=False, cancel_futures=True)
+            self.local_embed = None
+
+    def wake(self, account_id: UUID) -> None:
+        """A hint that the account has new text. Without it, the text is only embedded a little later."""
+        if self._backlog:
+            self._backlog.hint(account_id)
+
+    async def progress(self, account_id: UUID) -> tuple[int, int]:
+        """How many live memories have vectors from the model in use, and how many there are."""
+        return await store.progress(account_id, self._identity)
+
+    async def find(self, viewer: Viewer, query: str, filter: RecallFilter, limit: int) -> Found:
+        if self.status == "loading":
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._settled.wait(), LOADING_SECONDS)
+        asked = parse(query, clock.now().date())
+        # Taken together: a new model comes with a new cache.
+        model, backlog, cache = self._model, self._backlog, self._cache
+        meaning = await self._read(model, asked) if model else None
+        replica = cache.replica(viewer)
+        await replica.follow(viewer, self._identity)
+        if model and backlog and meaning and replica.index.unembedded:
+            await self._catch_up(replica, viewer, model, backlog)
+        cache.weigh(viewer.account_id)
+
+        index = replica.index
+        places, relevances = rank(
+            Matches(index, asked), index.vectors, meaning, index.qualifying(filter), limit
+        )
+        hits = list(zip(index.memory_ids(index.timeline.slots[places]), relevances, strict=True))
+        return Found(hits, by_meaning=meaning is not None, unembedded=len(index.unembedded))
+
+    async def _read(self, model: Model, query: Query) -> Meaning | None:
+        try:
+            word_vectors = await asyncio.to_thread(model.embed_query, query.words)
+        except ModelError as error:
+            if model is self._model:
+                self._report(error)
+                self._failed.set()
+            return None
+        return Meaning(word_vectors, model.floor, model.multilingual)
+
+    async def _catch_up(self, replica: Replica, viewer: Viewer, model: Model, backlog: Backlog) -> None:
+        await replica.collect_vectors(model.identity)
+        waiting = replica.index.unembedded
+        if 0 < len(waiting) <= BACKLOG_PASSAGES and sum(waiting.values()) <= BACKLOG_PASSAGES:
+            # A task of its own: a recall that stops waiting must not waste the batch in hand.
+            finishing = self._tasks.start(backlog.finish(viewer.account_id, viewer.revision))
+            await asyncio.wait([finishing], timeout=BACKLOG_SECONDS)
+            await replica.collect_vectors(model.identity)
+
+    async def _keep_model(self) -> None:
+        """Load the model and embed with it; when it fails, go by words until it loads again."""
+        while True:
+            model = await until_loaded(lambda: Model(self._settings), self._report)
+            if model.identity != self._identity and self._identity:
+                self._cache = Cache(self._settings.index_megabytes << 20)
+            if self._recalls_with_default():
+                self.local_embed = model.embedder.embed
+            self._model, self._identity, self._backlog = model, model.identity, Backlog(model, self._threads)
+            self.status, self.problem = "ready", None
+            self._settled.set()
+            self._failed.clear()
+            embedding = self._tasks.start(self._backlog.run())
+            try:
+                await self._failed.wait()
+            finally:
+                embedding.cancel()
+                self._model = self._backlog = None
+                model.embedder.close()
+
+    async def _load_default(self) -> None:
+        embedder = await until_loaded(lambda: LocalEmbedder(locate(DEFAULT_MODEL)), lambda _: None)
+        self.local_embed = embedder.embed
+
+    def _recalls_with_default(self) -> bool:
+        chosen = self._settings
+        return chosen.model == DEFAULT_MODEL and not chosen.model_file and not chosen.embedding_url
+
+    def _report(self, error: ModelError) -> None:
+        if str(error) != self.problem:
+            log.warning("recall_by_words_only", reason=str(error))
+        self.status, self.problem = "unavailable", str(error)
+        self._settled.set()
+
+
+engine = Engine()

@@ -1,0 +1,59 @@
+"""The model that the settings name, measured so that one ranking suits any model."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from app.core.settings import Settings
+from app.search.download import locate
+from app.search.embedder import Embedder, Floats
+from app.search.endpoint import EndpointEmbedder
+from app.search.local import LocalEmbedder
+from app.search.passages import SPLIT_VERSION
+
+_UNRELATED = (
+    "The weather is cold and it is snowing today.",
+    "Our invoice was paid by bank transfer.",
+    "She plays the violin in an orchestra.",
+    "Restart the server after changing its configuration.",
+    "Add two eggs and whisk the batter.",
+)
+# The first of those, in two other scripts.
+_TRANSLATED = ("今天天气很冷，正在下雪。", "Сегодня холодно и идёт снег.")
+_TRANSLATION_MARGIN = 0.3
+
+
+class Model:
+    """Loading one blocks, as do its methods; all may raise ModelError."""
+
+    def __init__(self, chosen: Settings) -> None:
+        self.embedder = _embedder(chosen)
+        self._query_prefix = chosen.query_prefix.split()
+        self._passage_prefix = chosen.passage_prefix.split()
+        probes = self.embed_passages([*_UNRELATED, *_TRANSLATED])
+        self.width: int = probes.shape[1]
+        recipe = f"{self.embedder.fingerprint} {self.width} {self._passage_prefix} {SPLIT_VERSION}"
+        # Stored beside every vector. Vectors are compared only under one identity.
+        self.identity = hashlib.sha256(recipe.encode()).hexdigest()[:16]
+        count = len(_UNRELATED)
+        cosines = probes @ probes[:count].T
+        # The cosine of texts that have nothing in common: about 0 for some models and 0.7 for others.
+        self.floor = min(float(cosines[np.triu_indices(count, 1)].mean()), 0.95)
+        margin = cosines[count:, 0].mean() - cosines[count:, 1:].mean()
+        self.multilingual = bool(margin > _TRANSLATION_MARGIN * (1 - self.floor))
+
+    def embed_passages(self, passages: Sequence[str]) -> Floats:
+        return self.embedder.embed([" ".join([*self._passage_prefix, passage]) for passage in passages])
+
+    def embed_query(self, words: Sequence[str]) -> Floats:
+        """A row for each word, or a single row for them all."""
+        rows = self.embedder.embed_words([*self._query_prefix, *words])
+        return rows[-len(words) :]
+
+
+def _embedder(chosen: Settings) -> Embedder:
+    if chosen.embedding_url:
+        key = chosen.embedding_key.get_secret_value() if chosen.embedding_key else None
+        return EndpointEmbedder(chosen.embedding_url, chosen.model, key)
+    return LocalEmbedder(locate(chosen.model, chosen.model_file))

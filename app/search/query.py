@@ -1,0 +1,59 @@
+"""What a query asks for. Its text is only ever words to look for, never syntax."""
+
+import re
+from dataclasses import dataclass
+from datetime import date
+
+from app.search import dates, english, words
+
+# Past these, a query is a document: its first words stand for it.
+EMBEDDED_WORDS_MAX = 96
+EMBEDDED_CHARS_MAX = 600
+TERMS_MAX = 256
+
+# Letters with digits, a long number, or parts joined as in a path; but not "3rd", "5k" or "e.g".
+_IDENTIFIER = re.compile(
+    r"(?!\d{1,4}(?:st|nd|rd|th|[ap]m|[kmgt]?b?|m?s|h|x)$|\d+-[a-z-]+$|[a-z]\.[a-z]$|and/or$)"
+    r"(?=.*\d.*[a-z]|.*[a-z].*\d|.*\d{5}|.*\d[-.]\d+[-.]\d|.*[a-z][_./\\@:]+[a-z])"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    # As written, for the model, and the terms that each gives.
+    words: list[str]
+    word_terms: list[list[str]]
+    terms: list[str]
+    identifiers: list[str]
+    spans: list[dates.Span]
+    asks_when: bool
+    wants_latest: bool
+    wants_earlier: bool
+    latin_share: float
+
+
+def parse(text: str, today: date) -> Query:
+    folded = words.fold(text)
+    named = dates.named_in(folded, today)
+    shown = text[:EMBEDDED_CHARS_MAX].split()[:EMBEDDED_WORDS_MAX] or text.split()[:1] or ["?"]
+    subject = _telling_terms(named.rest)
+    terms = list(dict.fromkeys(subject + _telling_terms(folded) or words.terms(folded)))[:TERMS_MAX]
+    kept = set(subject).intersection(terms)
+    # A query that is a single compound, such as "blue-green" or "c++", asks for exactly that.
+    exact = set(words.compounds(folded)) if len(shown) == 1 else set()
+    letters = "".join(filter(str.isalpha, folded))
+    return Query(
+        words=shown,
+        word_terms=[[term for term in words.terms(word) if term in kept] for word in shown],
+        terms=terms,
+        identifiers=[term for term in terms if term in kept and (term in exact or _IDENTIFIER.match(term))],
+        spans=named.spans,
+        asks_when=bool(english.ASKS_WHEN.search(folded)),
+        wants_latest=bool(english.ASKS_FOR_LATEST.search(folded)),
+        wants_earlier=bool(english.ASKS_FOR_EARLIER.search(folded)),
+        latin_share=len(letters.encode("ascii", "ignore")) / len(letters) if letters else 1,
+    )
+
+
+def _telling_terms(folded: str) -> list[str]:
+    return [term for term in words.terms(folded) if term not in english.FUNCTION_STEMS]

@@ -1,0 +1,126 @@
+"""The one ranking. A score is a cosine plus evidence of other kinds, each weighed in cosines.
+
+No score is scaled by the best one found, so a query that matches nothing scores low everywhere.
+"""
+
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.search import context, recency
+from app.search.embedder import Floats
+from app.search.matches import Matches
+from app.search.timeline import DAY_MICROSECONDS, Places, Timeline
+from app.search.vectors import Vectors
+
+WORDS = 0.75
+# Words stand in for meaning where a passage has no vector yet, or the model cannot read the query.
+WORDS_FOR_MEANING = 1.0
+FOREIGN_SCRIPT_TRUST = 0.2
+# The part of WORDS that neighbours can borrow as part of a passage's score.
+TOPICAL_WORDS = 0.3
+LABEL = 0.1
+FIRST_LABEL = 0.06
+IDENTIFIER = 2.0
+IN_DATES = 0.12
+IN_RARE_DATES = 0.4
+# What happened is often written down some days later.
+AFTER_DATES = 0.13
+AFTER_DATES_DAYS = 5
+
+CANDIDATES = 40
+# The score that shows as a relevance of one half, and how quickly relevance rises around it.
+EVEN_SCORE = 0.55
+STEEPNESS = 6.0
+
+
+@dataclass(frozen=True, slots=True)
+class Meaning:
+    """The query as a model read it."""
+
+    word_vectors: Floats
+    floor: float
+    multilingual: bool
+
+
+def rank(
+    matches: Matches, vectors: Vectors, meaning: Meaning | None, allowed: NDArray[np.bool_] | None, limit: int
+) -> tuple[Places, list[float]]:
+    """The best passage of each of the best memories, with its relevance."""
+    timeline = matches.timeline
+    if not timeline.size or (allowed is not None and not allowed.any()):
+        return np.empty(0, np.intp), []
+    coverage = matches.coverage()
+    topical = _closeness(matches, vectors, meaning, coverage) + TOPICAL_WORDS * coverage
+    own = topical + (WORDS - TOPICAL_WORDS) * coverage
+    _add_names(matches, own)
+    _add_dates(matches, own)
+    recency.add_preference(matches.query, own)
+
+    places = context.around(_leaders(timeline, own, allowed, max(limit, CANDIDATES)), timeline.size)
+    if allowed is not None:
+        places = places[allowed[places]]
+    scores = own[places] + context.lift(matches, topical, places)
+    order = _best_of_each_memory(timeline, places, scores)[: max(limit, recency.RIVALS)]
+    floor = meaning.floor if meaning else 0
+    places = recency.newer_first(matches, vectors, floor, places[order], scores[order])
+    relevance = 1 / (1 + np.exp(STEEPNESS * (EVEN_SCORE - scores[order])))
+    return places[:limit], relevance[:limit].round(4).tolist()
+
+
+def _closeness(matches: Matches, vectors: Vectors, meaning: Meaning | None, coverage: Floats) -> Floats:
+    by_words = WORDS_FOR_MEANING * coverage
+    if meaning is None:
+        return by_words
+    cosines, embedded = vectors.cosines(matches.query_vector(meaning.word_vectors), matches.timeline.slots)
+    closeness = (cosines - meaning.floor) / (1 - meaning.floor)
+    if not embedded.all():
+        usual = closeness[embedded].mean() if embedded.any() else 0
+        closeness = np.where(embedded, closeness, usual + by_words)
+    # An English model finds all Thai, or all Russian, alike.
+    trust = 1 if meaning.multilingual else max(matches.query.latin_share, FOREIGN_SCRIPT_TRUST)
+    blended: Floats = closeness if trust == 1 else trust * closeness + (1 - trust) * by_words
+    return blended
+
+
+def _add_names(matches: Matches, scores: Floats) -> None:
+    for number, places in enumerate(matches.labelled):
+        scores[places] += LABEL + (FIRST_LABEL if number == 0 else 0)
+    for term in matches.query.identifiers:
+        scores[matches.places[term]] += IDENTIFIER * matches.rarity[term]
+
+
+def _add_dates(matches: Matches, scores: Floats) -> None:
+    if not matches.query.spans:
+        return
+    occurred = matches.timeline.occurred
+    days = [[(day - date(1970, 1, 1)).days for day in span] for span in matches.query.spans]
+    bounds = np.array([[start, end, end + 4 * AFTER_DATES_DAYS] for start, end in days]) * DAY_MICROSECONDS
+    inside, after = np.zeros(len(scores), np.bool_), np.zeros(len(scores), np.float32)
+    for (start, end, faded), ended in zip(occurred.searchsorted(bounds).tolist(), bounds[:, 1], strict=True):
+        inside[start:end] = True
+        if faded > end:
+            after[end:faded] = np.exp((ended - occurred[end:faded]) / (AFTER_DATES_DAYS * DAY_MICROSECONDS))
+    bonus = IN_DATES + IN_RARE_DATES * matches.rarity_of(int(inside.sum()))
+    scores += np.where(inside, np.float32(bonus), AFTER_DATES * after)
+
+
+def _leaders(timeline: Timeline, scores: Floats, allowed: NDArray[np.bool_] | None, memories: int) -> Places:
+    """The best-scoring passages, enough of them to come from so many memories."""
+    places = np.arange(timeline.size) if allowed is None else np.flatnonzero(allowed)
+    eligible = scores if allowed is None else scores[places]
+    count = memories
+    while count < len(places):
+        best = places[eligible.argpartition(-count)[-count:]]
+        if len(set(timeline.column("memory", best).tolist())) >= memories:
+            return best
+        count *= 4
+    return places
+
+
+def _best_of_each_memory(timeline: Timeline, places: Places, scores: Floats) -> NDArray[np.intp]:
+    order = scores.argsort(kind="stable")[::-1]
+    _, firsts = np.unique(timeline.column("memory", places[order]), return_index=True)
+    return order[np.sort(firsts)]

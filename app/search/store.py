@@ -1,0 +1,135 @@
+"""Every statement that recall runs. Changes are read in the order (revision, id), a page at a time."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+from uuid import UUID
+
+import numpy as np
+from pgvector import HalfVector
+
+from app.db.sql import rows
+from app.search.embedder import Floats
+
+Row = dict[str, Any]
+LAST_ID = UUID(int=2**128 - 1)
+LEASE_SECONDS = 30
+
+
+class Cursor(NamedTuple):
+    """Just after one change; with LAST_ID, after all of that revision."""
+
+    revision: int = -1
+    id: UUID = LAST_ID
+
+
+_CURRENT_VECTORS = "embedding e ON e.memory_id = m.id AND e.version = m.version AND e.model = $2"
+_NEXT_CHANGES = f"""
+FROM (
+    SELECT * FROM memory WHERE account_id = $1 AND (revision, id) > ($3, $4) ORDER BY revision, id LIMIT $5
+) m LEFT JOIN {_CURRENT_VECTORS} ORDER BY m.revision, m.id
+"""
+
+_CHANGES = f"""
+SELECT m.id, m.revision, m.state = 'live' AS live, m.version, m.type, m.key, m.content, m.tags, m.importance,
+       m.occurred_at, e.vectors
+{_NEXT_CHANGES}
+"""
+
+_BEHIND = """
+SELECT a.id FROM account a LEFT JOIN embedding_mark k ON k.account_id = a.id AND k.model = $1
+WHERE a.revision > 0 AND (k IS NULL OR (k.revision, k.last_id) < (a.revision, $2) AND k.leased_until <= now())
+"""
+_BEHIND_AMONG = f"{_BEHIND} AND a.id = ANY($3)"
+
+# Vectors can always be made again, so their commits do not wait for the disk.
+_UNHURRIED = "set_config('synchronous_commit', 'off', true)"
+
+_CLAIM = f"""
+INSERT INTO embedding_mark AS k (account_id, model, revision, last_id, leased_until)
+SELECT id, $2, -1, $3, now() + interval '{LEASE_SECONDS} seconds' FROM account WHERE id = $1
+ON CONFLICT (account_id) DO UPDATE
+SET model = $2, revision = CASE WHEN k.model = $2 THEN k.revision ELSE -1 END,
+    leased_until = excluded.leased_until
+WHERE $4 OR k.leased_until <= now() OR k.model <> $2
+RETURNING revision, last_id, (SELECT revision FROM account WHERE id = $1) AS latest, {_UNHURRIED}
+"""
+
+_UNEMBEDDED = f"""
+SELECT m.id, m.revision, m.version,
+       CASE WHEN m.state = 'live' AND e.model IS NULL THEN m.content END AS content
+{_NEXT_CHANGES}
+"""
+
+# Nothing is stored if a worker with another model has taken the account meanwhile.
+_SAVE = f"""
+WITH marked AS (
+    UPDATE embedding_mark SET revision = $3, last_id = $4, leased_until = now()
+    WHERE account_id = $1 AND model = $2 RETURNING {_UNHURRIED}
+), made AS (
+    SELECT id, version, array_agg(vector ORDER BY place) AS vectors
+    FROM unnest($5::uuid[], $6::int[], $7::halfvec[]) WITH ORDINALITY AS passage (id, version, vector, place)
+    GROUP BY id, version
+)
+INSERT INTO embedding AS e (memory_id, account_id, version, model, vectors)
+SELECT id, $1, version, $2, vectors FROM made
+WHERE EXISTS (SELECT FROM marked) AND EXISTS (SELECT FROM memory m WHERE m.id = made.id FOR KEY SHARE)
+ON CONFLICT (memory_id) DO UPDATE SET version = excluded.version, model = $2, vectors = excluded.vectors
+WHERE e.version < excluded.version OR e.model <> $2
+"""
+
+
+async def changes(account_id: UUID, model: str | None, after: Cursor, count: int) -> list[Row]:
+    return await rows(_CHANGES, account_id, model, *after, count)
+
+
+async def live_ids(account_id: UUID) -> set[bytes]:
+    statement = (
+        "SELECT string_agg(uuid_send(id), '') AS ids FROM memory WHERE account_id = $1 AND state = 'live'"
+    )
+    [row] = await rows(statement, account_id)
+    return set(np.frombuffer(row["ids"] or b"", "V16").tolist())
+
+
+async def vectors_of(account_id: UUID, model: str, ids: Sequence[UUID]) -> list[Row]:
+    statement = """SELECT memory_id AS id, version, vectors FROM embedding
+                   WHERE memory_id = ANY($3) AND account_id = $1 AND model = $2"""
+    return await rows(statement, account_id, model, ids)
+
+
+def decoded(found: Sequence[Row]) -> list[tuple[UUID, int, Floats]]:
+    return [
+        (row["id"], row["version"], np.array([vector.to_numpy() for vector in row["vectors"]], np.float32))
+        for row in found
+        if row["vectors"]
+    ]
+
+
+async def progress(account_id: UUID, model: str | None) -> tuple[int, int]:
+    statement = f"""SELECT count(e.model) AS embedded, count(*) AS total FROM memory m
+                    LEFT JOIN {_CURRENT_VECTORS} WHERE m.account_id = $1 AND m.state = 'live'"""
+    [row] = await rows(statement, account_id, model)
+    return row["embedded"], row["total"]
+
+
+async def accounts_behind(model: str, among: Collection[UUID] | None = None) -> list[UUID]:
+    if among is None:
+        return [row["id"] for row in await rows(_BEHIND, model, LAST_ID)]
+    return [row["id"] for row in await rows(_BEHIND_AMONG, model, LAST_ID, list(among))]
+
+
+async def claim(account_id: UUID, model: str, insist: bool) -> tuple[Cursor, Cursor] | None:
+    """Where embedding stands and where the account does; None if it is gone or another worker has it."""
+    for row in await rows(_CLAIM, account_id, model, LAST_ID, insist):
+        return Cursor(row["revision"], row["last_id"]), Cursor(row["latest"])
+    return None
+
+
+async def unembedded(account_id: UUID, model: str, after: Cursor, count: int) -> list[Row]:
+    """The next changes, with `content` null for those that need no vectors."""
+    return await rows(_UNEMBEDDED, account_id, model, *after, count)
+
+
+async def save(account_id: UUID, model: str, reached: Cursor, owners: Sequence[Row], vectors: Floats) -> None:
+    """Store one vector for each of `owners`, move the mark, and give up the lease."""
+    ids, versions = [row["id"] for row in owners], [row["version"] for row in owners]
+    await rows(_SAVE, account_id, model, *reached, ids, versions, [HalfVector(row) for row in vectors])
