@@ -45,7 +45,8 @@ class Gate:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or not scope["path"].startswith(self.paths):
-            return await self.app(scope, receive, send)
+            await self.app(scope, receive, send)
+            return
         origin = self.origin_of(scope)
         # Never the query string, which can hold memory text.
         till = Till(self.cashier(), origin, origin + scope["path"][:PATH_CHARS_MAX], _offered(scope))

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 NO_WALLET = (
     "No wallet is linked to this account, so you cannot recover a lost key. "
-    "Link one with `revell pay --link`, or by signing in at /api/v1/session under your key."
+    "Link one with `revell sign-in --link`, or by signing in at /api/v1/session under your key."
 )
 
 
