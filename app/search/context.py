@@ -17,10 +17,10 @@ WORD_CARRY = np.array([0, 0, 0.7, 1, 1, 0.7, 0.5, 0, 0], np.float32)
 
 NEARBY_WORDS = 0.5
 # Shares of the distance to a better neighbour's score.
-BEST_NEIGHBOUR = 0.55
-QUESTION_BEFORE = 0.35
+BEST_NEIGHBOUR = 0.5
+QUESTION_BEFORE = 0.3
 # Much of a conversation is small talk. These tell the turns that say something.
-SUBSTANCE = 0.06
+SUBSTANCE = 0.05
 FIRST_PERSON = 0.04
 ASKING = -0.02
 TELLS_WHEN = 0.03

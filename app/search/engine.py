@@ -22,9 +22,9 @@ from app.search.download import DEFAULT_MODEL, locate
 from app.search.embedder import Floats, ModelError
 from app.search.local import LocalEmbedder
 from app.search.matches import Matches
-from app.search.model import Model
+from app.search.model import Meaning, Model
 from app.search.query import Query, parse
-from app.search.ranking import Meaning, rank
+from app.search.ranking import rank
 
 # A recall waits this long for a model that is still loading, and for a backlog of up to so many passages.
 LOADING_SECONDS = 3
@@ -102,13 +102,12 @@ class Engine:
 
     async def _read(self, model: Model, query: Query) -> Meaning | None:
         try:
-            word_vectors = await asyncio.to_thread(model.embed_query, query.words)
+            return await asyncio.to_thread(model.read, query)
         except ModelError as error:
             if model is self._model:
                 self._report(error)
                 self._failed.set()
             return None
-        return Meaning(word_vectors, model.floor, model.multilingual)
 
     async def _catch_up(self, replica: Replica, viewer: Viewer, model: Model, backlog: Backlog) -> None:
         await replica.collect_vectors(model.identity)

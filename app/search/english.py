@@ -45,6 +45,13 @@ january february march april june july august september october november decembe
 """
 TIME_STEMS = frozenset(stemmer.stemWords(_TIME_WORDS.split()))
 
+# And those with which it says that a fact has changed.
+_CHANGE_WORDS = """
+now instead anymore longer new change update correction move relocate switch replace swap rename migrate
+upgrade downgrade raise lower increase reduce extend shorten postpone reschedule push
+"""
+CHANGE_STEMS = frozenset(stemmer.stemWords(_CHANGE_WORDS.split()))
+
 ASKS_WHEN = re.compile(r"^\W*when\b|\bhow long\b|\b(?:what|which) (?:year|month|week|day|date|time)\b")
 ASKS_FOR_LATEST = re.compile(
     r"\b(?:current(?:ly)?|latest|newest|now(?:adays)?|these days|most recent(?:ly)?)\b"

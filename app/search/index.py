@@ -171,6 +171,7 @@ def _shared_terms(entry: Entry) -> set[str]:
     return terms
 
 
-def _cues(text: str, terms: set[str]) -> tuple[bool, bool, bool]:
+def _cues(text: str, terms: set[str]) -> tuple[bool, ...]:
     asks = "? " in text or "？" in text or text.endswith("?")
-    return asks, not terms.isdisjoint(english.TIME_STEMS), not terms.isdisjoint(english.FIRST_PERSON)
+    kinds = (english.TIME_STEMS, english.CHANGE_STEMS, english.FIRST_PERSON)
+    return asks, *(not terms.isdisjoint(stems) for stems in kinds)

@@ -12,7 +12,7 @@ from app.search.timeline import Places
 # Rarity is judged as if the account held this many more passages, so that a new account's words still count.
 UNSEEN_PASSAGES = 20
 # Added to the query's whole weight: covering a query of one common word proves little.
-DOUBT = 1.5
+DOUBT = 1.8
 FUNCTION_WORD_WEIGHT = 0.2
 
 
@@ -30,17 +30,14 @@ class Matches:
         # The part of the query that each term covers. Words that no memory holds keep theirs, so a
         # paraphrase is not decided by the one word that it happens to share.
         self.shares = {term: rarity / whole for term, rarity in self.rarity.items() if len(self.places[term])}
+        self.coverage = np.zeros(timeline.size, np.float32)
+        for term, share in self.shares.items():
+            self.coverage[self.places[term]] += share
 
     def rarity_of(self, holders: int) -> float:
         """From 1 for what no passage holds down to 0 for what all do."""
         size = self.timeline.size + UNSEEN_PASSAGES
         return log(size / (holders + 0.5)) / log(size / 0.5)
-
-    def coverage(self) -> Floats:
-        covered = np.zeros(self.timeline.size, np.float32)
-        for term, share in self.shares.items():
-            covered[self.places[term]] += share
-        return covered
 
     def query_vector(self, word_vectors: Floats) -> Floats:
         """The query's meaning, leaning on the words that tell this account's memories apart."""

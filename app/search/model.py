@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from app.search.embedder import Embedder, Floats
 from app.search.endpoint import EndpointEmbedder
 from app.search.local import LocalEmbedder
 from app.search.passages import SPLIT_VERSION
+from app.search.query import Query
 
 _UNRELATED = (
     "The weather is cold and it is snowing today.",
@@ -22,6 +24,22 @@ _UNRELATED = (
 # The first of those, in two other scripts.
 _TRANSLATED = ("今天天气很冷，正在下雪。", "Сегодня холодно и идёт снег.")
 _TRANSLATION_MARGIN = 0.3
+FOREIGN_SCRIPT_TRUST = 0.2
+
+
+@dataclass(frozen=True, slots=True)
+class Meaning:
+    """The query as a model read it."""
+
+    # A row for each word, or a single row for them all.
+    word_vectors: Floats
+    floor: float
+    # From 0 to 1. An English model finds all Thai, or all Russian, alike.
+    trust: float
+
+    def closeness(self, cosines: Floats) -> Floats:
+        """Cosines on one scale for every model, with 0 for unrelated texts."""
+        return (cosines - np.float32(self.floor)) * np.float32(self.trust / (1 - self.floor))
 
 
 class Model:
@@ -46,10 +64,10 @@ class Model:
     def embed_passages(self, passages: Sequence[str]) -> Floats:
         return self.embedder.embed([" ".join([*self._passage_prefix, passage]) for passage in passages])
 
-    def embed_query(self, words: Sequence[str]) -> Floats:
-        """A row for each word, or a single row for them all."""
-        rows = self.embedder.embed_words([*self._query_prefix, *words])
-        return rows[-len(words) :]
+    def read(self, query: Query) -> Meaning:
+        rows = self.embedder.embed_words([*self._query_prefix, *query.words])
+        trust = 1 if self.multilingual else max(query.latin_share, FOREIGN_SCRIPT_TRUST)
+        return Meaning(rows[-len(query.words) :], self.floor, trust)
 
 
 def _embedder(chosen: Settings) -> Embedder:

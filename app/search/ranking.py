@@ -3,7 +3,6 @@
 No score is scaled by the best one found, so a query that matches nothing scores low everywhere.
 """
 
-from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
@@ -12,15 +11,15 @@ from numpy.typing import NDArray
 from app.search import context, recency
 from app.search.embedder import Floats
 from app.search.matches import Matches
+from app.search.model import Meaning
 from app.search.timeline import DAY_MICROSECONDS, Places, Timeline
 from app.search.vectors import Vectors
 
-WORDS = 0.75
+WORDS = 0.7
 # Words stand in for meaning where a passage has no vector yet, or the model cannot read the query.
 WORDS_FOR_MEANING = 1.0
-FOREIGN_SCRIPT_TRUST = 0.2
 # The part of WORDS that neighbours can borrow as part of a passage's score.
-TOPICAL_WORDS = 0.3
+TOPICAL_WORDS = 0.25
 LABEL = 0.1
 FIRST_LABEL = 0.06
 IDENTIFIER = 2.0
@@ -36,15 +35,6 @@ EVEN_SCORE = 0.55
 STEEPNESS = 6.0
 
 
-@dataclass(frozen=True, slots=True)
-class Meaning:
-    """The query as a model read it."""
-
-    word_vectors: Floats
-    floor: float
-    multilingual: bool
-
-
 def rank(
     matches: Matches, vectors: Vectors, meaning: Meaning | None, allowed: NDArray[np.bool_] | None, limit: int
 ) -> tuple[Places, list[float]]:
@@ -52,9 +42,8 @@ def rank(
     timeline = matches.timeline
     if not timeline.size or (allowed is not None and not allowed.any()):
         return np.empty(0, np.intp), []
-    coverage = matches.coverage()
-    topical = _closeness(matches, vectors, meaning, coverage) + TOPICAL_WORDS * coverage
-    own = topical + (WORDS - TOPICAL_WORDS) * coverage
+    topical = _closeness(matches, vectors, meaning) + TOPICAL_WORDS * matches.coverage
+    own = topical + (WORDS - TOPICAL_WORDS) * matches.coverage
     _add_names(matches, own)
     _add_dates(matches, own)
     recency.add_preference(matches.query, own)
@@ -64,25 +53,28 @@ def rank(
         places = places[allowed[places]]
     scores = own[places] + context.lift(matches, topical, places)
     order = _best_of_each_memory(timeline, places, scores)[: max(limit, recency.RIVALS)]
-    floor = meaning.floor if meaning else 0
-    places = recency.newer_first(matches, vectors, floor, places[order], scores[order])
-    relevance = 1 / (1 + np.exp(STEEPNESS * (EVEN_SCORE - scores[order])))
-    return places[:limit], relevance[:limit].round(4).tolist()
+    places, scores = places[order], scores[order]
+    if meaning:
+        top = slice(recency.RIVALS)
+        rows = vectors.get(timeline.slots[places[top]])
+        alike = meaning.closeness(rows @ rows.T)
+        places[top] = recency.newer_first(matches, places[top], scores[top], alike)
+    relevance = 1 / (1 + np.exp(STEEPNESS * (EVEN_SCORE - scores[:limit].astype(float))))
+    return places[:limit], relevance.round(4).tolist()
 
 
-def _closeness(matches: Matches, vectors: Vectors, meaning: Meaning | None, coverage: Floats) -> Floats:
-    by_words = WORDS_FOR_MEANING * coverage
+def _closeness(matches: Matches, vectors: Vectors, meaning: Meaning | None) -> Floats:
+    by_words = WORDS_FOR_MEANING * matches.coverage
     if meaning is None:
         return by_words
     cosines, embedded = vectors.cosines(matches.query_vector(meaning.word_vectors), matches.timeline.slots)
-    closeness = (cosines - meaning.floor) / (1 - meaning.floor)
+    closeness = meaning.closeness(cosines)
+    if meaning.trust < 1:
+        closeness += (1 - meaning.trust) * by_words
     if not embedded.all():
         usual = closeness[embedded].mean() if embedded.any() else 0
-        closeness = np.where(embedded, closeness, usual + by_words)
-    # An English model finds all Thai, or all Russian, alike.
-    trust = 1 if meaning.multilingual else max(matches.query.latin_share, FOREIGN_SCRIPT_TRUST)
-    blended: Floats = closeness if trust == 1 else trust * closeness + (1 - trust) * by_words
-    return blended
+        closeness[~embedded] = usual + by_words[~embedded]
+    return closeness
 
 
 def _add_names(matches: Matches, scores: Floats) -> None:

@@ -23,6 +23,7 @@ COLUMNS: dict[str, Any] = {
     "terms": np.int16,
     "asks": np.bool_,
     "tells_when": np.bool_,
+    "tells_change": np.bool_,
     "first_person": np.bool_,
 }
 
