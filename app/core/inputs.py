@@ -91,10 +91,14 @@ def about(description: str) -> Any:
     return Field(description=description)
 
 
-class Input(BaseModel):
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
+
+
+class Input(Arguments):
     """A group of arguments: an input object in GraphQL, spread out in MCP and REST."""
 
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, hide_input_in_errors=True)
+    model_config = ConfigDict(use_attribute_docstrings=True)
 
 
 def printable(name: object) -> str:

@@ -8,14 +8,16 @@ from functools import cached_property
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_type_hints
 
 from pydantic import ValidationError, create_model
+from pydantic.fields import FieldInfo
 from tortoise.transactions import in_transaction
 
-from app.core.errors import Forbidden, PaymentRequired
-from app.core.inputs import Input, explain
+from app.core.errors import Forbidden, InvalidInput, PaymentRequired
+from app.core.inputs import Arguments, Input, explain
 from app.core.viewer import Viewer
 from app.core.views import Receipt
 from app.db.kinds import Role
 from payments import ledger
+from payments.errors import InsufficientCredit
 from payments.settings import payment_settings
 
 P = ParamSpec("P")
@@ -53,13 +55,13 @@ class Operation(Generic[P, R]):
         return get_type_hints(self.function)["return"]
 
     @cached_property
-    def arguments(self) -> type[Input]:
+    def arguments(self) -> type[Arguments]:
         _viewer, *parameters = inspect.signature(self.function, eval_str=True).parameters.values()
         fields: dict[str, Any] = {
             each.name: (each.annotation, ... if each.default is each.empty else each.default)
             for each in parameters
         }
-        return create_model(self.name, __base__=Input, **fields)
+        return create_model(self.name, __base__=Arguments, **fields)
 
     @cached_property
     def groups(self) -> dict[str, type[Input]]:
@@ -69,13 +71,31 @@ class Operation(Generic[P, R]):
             name: kind for name, kind in types.items() if inspect.isclass(kind) and issubclass(kind, Input)
         }
 
+    @cached_property
+    def flat_fields(self) -> dict[str, FieldInfo]:
+        """The arguments with each group spread out, as MCP and REST take them."""
+        fields: dict[str, FieldInfo] = {}
+        for name, field in self.arguments.model_fields.items():
+            fields |= self.groups[name].model_fields if name in self.groups else {name: field}
+        return fields
+
+    def regroup(self, flat: Mapping[str, Any]) -> dict[str, Any]:
+        rest = dict(flat)
+        for name, group in self.groups.items():
+            if name in rest:
+                raise InvalidInput(f"{name}: unknown argument. Give its fields directly.")
+            rest[name] = {field: rest.pop(field) for field in group.model_fields if field in rest}
+        return rest
+
     async def __call__(self, viewer: Viewer, /, *args: P.args, **arguments: P.kwargs) -> R:
         return await self.run(viewer, arguments)
 
     async def run(self, viewer: Viewer, arguments: Mapping[str, Any]) -> R:
         """Call with arguments as they came from outside. A null counts as left out."""
         self._authorise(viewer)
-        given = {name: {} for name in self.groups} | {k: v for k, v in arguments.items() if v is not None}
+        given: dict[str, Any] = {name: {} for name in self.groups} | {
+            k: v for k, v in arguments.items() if v is not None
+        }
         try:
             checked = self.arguments.model_validate(given)
         except ValidationError as error:
@@ -109,7 +129,7 @@ async def charge(viewer: Viewer, reason: str, units: int = 1) -> None:
     if amount := price_for(viewer, units):
         try:
             await ledger.debit(viewer.account_id, amount, reason, viewer.reservation)
-        except ledger.InsufficientCredit:
+        except InsufficientCredit:
             raise PaymentRequired(amount) from None
 
 

@@ -23,6 +23,8 @@ class Settings(BaseSettings):
     pool_size: int = Field(10, ge=2)
 
     public_url: str | None = None
+    # Where `revell serve` is listening; it sets this for its workers.
+    local_url: str = "http://127.0.0.1:8402"
     allowed_hosts: Names = ()
     cors_origins: Names = ()
     requests_per_minute: int = Field(6000, ge=0)
@@ -35,6 +37,13 @@ class Settings(BaseSettings):
     model_file: str | None = None
     embedding_url: str | None = None
     embedding_key: SecretStr | None = None
+    query_prefix: str = ""
+    passage_prefix: str = ""
+    index_megabytes: int = Field(128, ge=0)
+
+    @property
+    def base_url(self) -> str:
+        return (self.public_url or self.local_url).rstrip("/")
 
 
 @cache

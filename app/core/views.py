@@ -2,7 +2,7 @@
 
 from typing import Any, Generic, NoReturn, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler
+from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler
 from pydantic_core import core_schema
 
 from app.core.viewer import Viewer
@@ -74,11 +74,16 @@ class Receipt(View):
 
 
 class Page(View, Generic[T]):
-    """One page of a list."""
+    """One page of a list. Each row has a `cursor` property that leads to the rows after it."""
 
-    items: list[T]
-    """The rows on this page."""
-    total_count: int
-    """How many rows there are on all pages."""
-    next_cursor: str | None
-    """Pass this as `cursor` for the next page. Null on the last page."""
+    # Pydantic would look for a parametrised class's docstrings in the source of whoever names it.
+    model_config = ConfigDict(use_attribute_docstrings=False)
+
+    items: list[T] = Field(description="The rows on this page.")
+    next_cursor: str | None = Field(description="Pass this as `cursor` for the next page. Null on the last.")
+
+
+class CountedPage(Page[T], Generic[T]):
+    """One page of a list, with the size of the whole."""
+
+    total_count: int = Field(description="How many rows there are on all pages.")

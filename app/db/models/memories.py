@@ -3,7 +3,6 @@ from uuid import UUID
 from tortoise import Model, fields
 from tortoise.contrib.postgres.fields import ArrayField
 from tortoise.indexes import Index
-from tortoise.migrations.constraints import UniqueConstraint
 
 from app.db.kinds import Category, MemoryType, State
 from app.db.models.base import Owned
@@ -54,7 +53,7 @@ class Memory(Wording):
     class Meta:
         table = "memory"
         indexes = (
-            Index(fields=("account_id", "revision")),
+            Index(fields=("account_id", "revision", "id")),
             Index(fields=("account_id", "state", "occurred_at", "id")),
             Index(fields=("account_id", "type", "state", "occurred_at", "id")),
         )
@@ -73,7 +72,7 @@ class MemoryVersion(Wording):
     class Meta:
         table = "memory_version"
         indexes = (Index(fields=("account_id",)),)
-        constraints = (UniqueConstraint(fields=("memory_id", "version"), name="memory_version_number"),)
+        unique_together = (("memory_id", "version"),)
 
 
 class Tally(Model):
@@ -87,7 +86,7 @@ class Tally(Model):
 
     class Meta:
         table = "tally"
-        constraints = (UniqueConstraint(fields=("account_id", "type", "day"), name="tally_cell"),)
+        unique_together = (("account_id", "type", "day"),)
 
 
 class ServedBoot(Owned):
@@ -100,4 +99,4 @@ class ServedBoot(Owned):
 
     class Meta:
         table = "served_boot"
-        constraints = (UniqueConstraint(fields=("account_id", "boot_key"), name="served_boot_key"),)
+        unique_together = (("account_id", "boot_key"),)

@@ -3,7 +3,6 @@ from uuid import UUID
 from tortoise import fields
 from tortoise.contrib.postgres.fields import ArrayField
 from tortoise.indexes import Index
-from tortoise.migrations.constraints import UniqueConstraint
 
 from app.db.kinds import Category, SignalCategory, TextSource
 from app.db.models.base import Owned
@@ -21,9 +20,7 @@ class PendingEdit(Wording):
 
     class Meta:
         table = "pending_edit"
-        constraints = (
-            UniqueConstraint(fields=("account_id", "category", "key"), name="pending_edit_address"),
-        )
+        unique_together = (("account_id", "category", "key"),)
 
 
 class Signal(Owned):
