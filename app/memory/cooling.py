@@ -1,0 +1,56 @@
+"""The Guardian's memory: which earlier texts a protected write is judged against."""
+
+import asyncio
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from app.core.settings import settings
+from app.db.kinds import PROTECTED, MemoryType, State
+from app.db.models.memories import Memory, MemoryVersion
+from app.memory.store import memories_of
+from app.protection.guardian import concerns
+from app.search.engine import engine
+
+SCENE_IS_OPEN = "a role-play scene is open"
+
+
+def cooling_period() -> timedelta:
+    return timedelta(hours=settings().cooling_hours)
+
+
+async def recently_forgotten(account_id: UUID, since: datetime) -> list[Memory]:
+    forgotten = memories_of(account_id, State.FORGOTTEN).filter(type=MemoryType.CORE, category__in=PROTECTED)
+    return await forgotten.filter(removed_at__gt=since).order_by("removed_at")
+
+
+async def baselines(account_id: UUID, current: Memory | None, at: datetime) -> list[str | None]:
+    """None stands for a first write."""
+    forgotten = await recently_forgotten(account_id, at - cooling_period())
+    if current is None:
+        return [None, *await texts_of(forgotten, at)]
+    # A memory made after another was forgotten may be its replacement, a step at a time.
+    replaced = [old for old in forgotten if old.removed_at and old.removed_at <= current.created_at]
+    return [*await texts_of([current, *replaced], at)]
+
+
+async def texts_of(memories: Iterable[Memory], at: datetime) -> list[str]:
+    """Each memory's text now and a cooling period ago, so that small steps add up."""
+    texts = []
+    for memory in memories:
+        versions = MemoryVersion.filter(memory_id=memory.id, replaced_at__gt=at - cooling_period())
+        earlier = await versions.order_by("version").first()
+        texts += [memory.content, earlier.content] if earlier else [memory.content]
+    return texts
+
+
+async def judge(content: str, against: Iterable[str | None]) -> list[str]:
+    """What the Guardian notices. The texts are read under the account's lock, so this runs under it too."""
+
+    def notice() -> list[str]:
+        noticed = (
+            concerns(old, content, engine.local_embed) for old in dict.fromkeys(against) if old != content
+        )
+        return next(filter(None, noticed), [])
+
+    return await asyncio.to_thread(notice)

@@ -1,0 +1,77 @@
+from typing import Annotated
+
+from app.core.filters import MemoryFilter
+from app.core.inputs import Limit, about, text_of
+from app.core.operation import ANYONE, Price, operation
+from app.core.viewer import Viewer
+from app.core.views import View
+from app.db.models.memories import Memory
+from app.db.sql import instances
+from app.memory.views import MemoryView
+from app.search.engine import engine
+
+QUERY_CHARS_MAX = 8_000
+
+_BY_ID = "SELECT * FROM memory WHERE id = ANY($1)"
+
+
+class RecallHit(View):
+    """A memory that recall found."""
+
+    relevance: float
+    """How well it answers the query, from 0 to 1."""
+    memory: MemoryView
+    """The memory, whole."""
+
+
+class Recollection(View):
+    """What recall found."""
+
+    hits: list[RecallHit]
+    """The best first."""
+    notice: str | None
+    """Says so when some or all of the ranking was by words alone."""
+
+
+class SearchStatus(View):
+    """How far search by meaning has got. Memories that are not yet embedded are found by their words."""
+
+    model: str
+    """`loading`, `ready` or `unavailable`."""
+    embedded: int
+    """Memories that can be found by meaning."""
+    total: int
+    """All live memories."""
+
+
+@operation(by=ANYONE, price=Price.RECALL, read_only=True, needs_words=True)
+async def recall(
+    viewer: Viewer,
+    *,
+    query: Annotated[str, *text_of(QUERY_CHARS_MAX), about("What you want to remember, in plain words.")],
+    limit: Limit = 10,
+    filter: Annotated[MemoryFilter, about("Which memories to search.")],
+) -> Recollection:
+    """Search all your live memories by meaning and by words together."""
+    found = await engine.find(viewer, query, filter, limit)
+    loaded = await instances(Memory, _BY_ID, [memory_id for memory_id, _ in found.hits])
+    # Checked here and not in SQL, where the planner might prefer an index over the whole account.
+    live = {each.id: each for each in loaded if each.account_id == viewer.account_id and each.state == "live"}
+    hits = [
+        RecallHit(relevance=score, memory=MemoryView.of(live[id_]))
+        for id_, score in found.hits
+        if id_ in live
+    ]
+    notice = None
+    if not found.by_meaning:
+        notice = "The embedding model is not available, so these are ranked by words alone."
+    elif found.unembedded:
+        notice = f"{found.unembedded:,} memories are still being embedded, and were ranked by words alone."
+    return Recollection(hits=hits, notice=notice)
+
+
+@operation(by=ANYONE, read_only=True)
+async def search_status(viewer: Viewer) -> SearchStatus:
+    """The progress of embedding, after an import or a change of model."""
+    embedded, total = await engine.progress(viewer.account_id)
+    return SearchStatus(model=engine.status, embedded=embedded, total=total)

@@ -1,0 +1,89 @@
+"""The one path by which text becomes a memory: caps, retries, versions and the Guardian."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from app.accounts.audit import record
+from app.core.clock import now
+from app.core.errors import Conflict
+from app.core.viewer import Viewer
+from app.db.kinds import EventKind, State
+from app.db.models.accounts import Account
+from app.db.models.memories import Memory
+from app.db.models.protection import PendingEdit
+from app.memory import caps, cooling, edits, store
+from app.memory.drafts import Draft, wording_of
+
+
+@dataclass(frozen=True)
+class Written:
+    # What is live at the address now: the old text while an edit is held, and None for a held first write.
+    memory: Memory | None
+    held: PendingEdit | None = None
+    repeated: bool = False
+
+
+async def write(viewer: Viewer, account: Account, draft: Draft, *, undoing: bool = False) -> Written:
+    """`account` is locked. A refusal is raised before anything has changed.
+
+    `undoing` marks the undo of an edit that the Guardian held, which needs no second cooling period.
+    """
+    at = now()
+    caps.check_size(draft.address.type, draft.content)
+    if draft.address.key is not None:
+        return await _write_keyed(viewer, account, draft, at, undoing)
+    if copy := await store.earlier_copy(account.id, draft, at):
+        return Written(copy, repeated=True)
+    await caps.check_room(account.id, draft.address, draft.content)
+    return Written(await store.insert(account.id, draft.address, draft.over(store.default_wording(at)), at))
+
+
+async def _write_keyed(
+    viewer: Viewer, account: Account, draft: Draft, at: datetime, undoing: bool
+) -> Written:
+    current = await store.at_address(account.id, draft.address)
+    if current and draft.matches(current):
+        repeated = current.state is State.LIVE
+        if not repeated:
+            await _take_back(viewer, current)
+        return Written(current, repeated=repeated)
+    pending = await edits.pending_at(account.id, draft.address)
+    if pending and draft.matches(pending):
+        return Written(current, pending, repeated=True)
+    if current and draft.supplied.get("roleplay") and not current.roleplay:
+        raise Conflict(
+            "That key holds a real working memory, which role-play never overwrites. Use another key."
+        )
+    await caps.check_room(account.id, draft.address, draft.content)
+
+    wording = draft.over(wording_of(current) if current else store.default_wording(at))
+    if pending:
+        await edits.drop(viewer, pending)
+    if concerns := await _concerns(account, current, draft, at, undoing):
+        return Written(current, await edits.hold(viewer, draft.address, wording, concerns, at))
+    if current is None:
+        return Written(await store.insert(account.id, draft.address, wording, at))
+    if current.state is State.ARCHIVED:
+        await _take_back(viewer, current)
+    await store.revise(current, wording, at)
+    await Account.filter(id=account.id).update(last_write_at=at)
+    await record(viewer, EventKind.MEMORY_WRITTEN, current.id)
+    return Written(current)
+
+
+async def _take_back(viewer: Viewer, archived: Memory) -> None:
+    """Writing to an archived key is the agent's answer to the review."""
+    await store.revive(archived)
+    await record(viewer, EventKind.MEMORY_RESTORED, archived.id)
+
+
+async def _concerns(
+    account: Account, current: Memory | None, draft: Draft, at: datetime, undoing: bool
+) -> list[str]:
+    if not draft.address.protected:
+        return []
+    if account.scene_opened_at:
+        return [cooling.SCENE_IS_OPEN]
+    if undoing or (current and current.content == draft.content):
+        return []
+    return await cooling.judge(draft.content, await cooling.baselines(account.id, current, at))
