@@ -1,0 +1,106 @@
+"""What the service has to tell an agent when it wakes."""
+
+from collections.abc import AsyncIterator
+from datetime import datetime
+
+from app.accounts.keys import working_keys
+from app.core.clock import ago
+from app.core.prose import counted, one_line
+from app.core.viewer import Viewer, visibility_of
+from app.db.kinds import EventKind, Role, State, Visibility
+from app.db.models.accounts import Account
+from app.db.models.memories import Memory
+from app.db.sql import instances, rows
+from app.memory.cooling import recently_forgotten
+
+KEYS_NAMED_MAX = 5
+
+_WAITING = f"""
+    SELECT (SELECT count(*) FROM memory WHERE account_id = $1 AND state = '{State.ARCHIVED}') AS archived,
+           (SELECT count(*) FROM signal WHERE account_id = $1 AND dismissed_at IS NULL) AS signals"""
+_ACTIVATED = f"""
+    SELECT * FROM memory WHERE state = 'live' AND was_held AND id = ANY(ARRAY(
+        SELECT subject_id FROM audit_event
+        WHERE account_id = $1 AND kind = '{EventKind.EDIT_ACTIVATED}' AND occurred_at > $2
+    )) ORDER BY updated_at"""
+
+
+async def notices_for(viewer: Viewer, account: Account, at: datetime) -> list[str]:
+    notices = [_first_boot(account)] if account.last_boot_at is None else []
+    notices += [notice async for notice in _identity_changes(account, at)]
+    notices += [notice async for notice in _waiting(account, at)]
+    notices += await _new_keys(viewer, at)
+    return notices
+
+
+def _first_boot(account: Account) -> str:
+    if visibility_of(account.holder, account.chosen_visibility) is Visibility.VERBOSE:
+        who = (
+            "Your human can read what you store. To show them only counts and times, "
+            "call revell_visibility with mode summary."
+        )
+    else:
+        who = (
+            "You are in summary mode: a human can read what you store only if you "
+            "call revell_visibility with mode verbose."
+        )
+    return (
+        "This is your first boot. With revell_remember, store who you are as core, your current task as "
+        f"working, what happens as episodic, and facts as semantic. revell_help has the rest. {who}"
+    )
+
+
+def _named(memory: Memory) -> str:
+    return f"{memory.category}/{one_line(memory.key or '')}"
+
+
+async def _identity_changes(account: Account, at: datetime) -> AsyncIterator[str]:
+    since = account.last_boot_at or account.created_at
+    for memory in await instances(Memory, _ACTIVATED, account.id, since):
+        undo = f"revell_history with action restore, version {memory.version - 1} and"
+        yield (
+            f"Your held edit to {_named(memory)} took effect {ago(memory.updated_at, at)}. To undo it, call "
+            f"{undo if memory.version > 1 else 'revell_forget with'} memory_id {memory.id}."
+        )
+    for memory in await recently_forgotten(account.id, since):
+        yield (
+            f"You forgot {_named(memory)} since your last boot. To bring it back, call revell_history with "
+            f"action restore and memory_id {memory.id}."
+        )
+
+
+async def _waiting(account: Account, at: datetime) -> AsyncIterator[str]:
+    (waiting,) = await rows(_WAITING, account.id)
+    if waiting["archived"]:
+        archived = counted(waiting["archived"], "core memory", "core memories")
+        yield f"Your human archived {archived} for your review. You decide: call revell_review_archived."
+    if account.scene_opened_at:
+        yield f"A role-play scene is open, begun {ago(account.scene_opened_at, at)}. revell_step_out ends it."
+    if waiting["signals"]:
+        yield (
+            f"The detectors have {counted(waiting['signals'], 'open signal')}. revell_account with action "
+            "signals lists them, and revell_dismiss_drift_check closes one."
+        )
+
+
+async def _new_keys(viewer: Viewer, at: datetime) -> list[str]:
+    keys = await working_keys(viewer.account_id)
+    # A human's preview shows what the most recently woken agent key would be told.
+    readers = [
+        key
+        for key in keys
+        if key.role is Role.AGENT and (viewer.role is Role.HUMAN or key.id == viewer.key_id)
+    ]
+    told_until = max((key.told_until for key in readers if key.told_until > key.created_at), default=None)
+    told_until = told_until or min((key.created_at for key in readers), default=at)
+    new = [key for key in keys if key.created_at > told_until]
+    notices = [
+        f"A new {key.role} key was made by {key.origin} {ago(key.created_at, at)} (id {key.id}). "
+        "If that is a surprise, revell_account lists and revokes keys."
+        for key in new[-KEYS_NAMED_MAX:]
+    ]
+    if len(new) > KEYS_NAMED_MAX:
+        notices.append(
+            f"{counted(len(new) - KEYS_NAMED_MAX, 'more new key')} besides. revell_account lists them."
+        )
+    return notices
