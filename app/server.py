@@ -1,0 +1,61 @@
+"""Builds the ASGI app."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
+
+from app.accounts.rates import drop_ended_windows
+from app.boot.serving import drop_stale_boots
+from app.core.settings import settings
+from app.db.connection import connected
+from app.search.engine import engine
+from app.tools import openapi, rest
+from app.tools.mcp import McpEndpoint
+from app.web import health, metrics
+from app.web.chores import doing
+from app.web.edge import Edge, routing_problem
+from app.web.logs import configure_logs
+from schema import http as graphql
+
+EXPOSED_HEADERS = ("PAYMENT-REQUIRED", "PAYMENT-RESPONSE", "Retry-After", "X-Request-Id")
+
+
+def create_app() -> Starlette:
+    config = settings()
+    if config.database_url is None:
+        raise RuntimeError(
+            "Set REVELL_DATABASE_URL, or start with `revell serve`, which provides a database."
+        )
+    database_url, mcp = config.database_url, McpEndpoint()
+    configure_logs()
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        async with (
+            connected(database_url, config.pool_size),
+            engine.running(),
+            mcp.running(),
+            doing(drop_stale_boots, drop_ended_windows),
+        ):
+            yield
+
+    return Starlette(
+        routes=[*graphql.routes, mcp.route, *rest.routes, *openapi.routes, *health.routes, *metrics.routes],
+        middleware=[
+            Middleware(metrics.RequestMetrics),
+            Middleware(
+                CORSMiddleware,
+                allow_origins=config.cors_origins,
+                allow_methods=["*"],
+                allow_headers=["*"],
+                expose_headers=EXPOSED_HEADERS,
+            ),
+            Middleware(Edge),
+        ],
+        exception_handlers={HTTPException: routing_problem},
+        lifespan=lifespan,
+    )

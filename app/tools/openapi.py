@@ -1,0 +1,93 @@
+from collections import defaultdict
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from pydantic import TypeAdapter
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.routing import Route
+
+from app.tools.arguments import arguments_schema
+from app.tools.door import Door
+from app.tools.table import DOORS
+
+_PROBLEM = {
+    "type": "object",
+    "description": "An RFC 9457 problem document.",
+    "required": ["status", "code", "detail"],
+    "properties": {
+        "type": {"type": "string"},
+        "title": {"type": "string"},
+        "status": {"type": "integer"},
+        "code": {"type": "string", "description": "The same code in REST, GraphQL and MCP."},
+        "detail": {"type": "string", "description": "The cause, and how to put it right."},
+    },
+}
+_REFUSAL = {
+    "description": "A refusal. Nothing has changed.",
+    "content": {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}},
+}
+
+
+def _entry(door: Door, result: dict[str, Any]) -> dict[str, Any]:
+    body = arguments_schema(door.operation)
+    required = body.pop("required", [])
+    parameters = []
+    for name in list(body["properties"]):
+        in_path = f"{{{name}}}" in door.path
+        if in_path or door.method in ("GET", "DELETE"):
+            place = "path" if in_path else "query"
+            parameters.append(
+                {
+                    "name": name,
+                    "in": place,
+                    "required": name in required,
+                    "schema": body["properties"].pop(name),
+                }
+            )
+    entry = {
+        "operationId": door.operation.name,
+        "description": door.operation.description,
+        "parameters": parameters,
+        "responses": {
+            "200": {"description": "Done.", "content": {"application/json": {"schema": result}}},
+            "default": _REFUSAL,
+        },
+    }
+    if body["properties"]:
+        body["required"] = [name for name in required if name in body["properties"]]
+        entry["requestBody"] = {
+            "required": bool(body["required"]),
+            "content": {"application/json": {"schema": body}},
+        }
+    return entry | door.openapi
+
+
+@cache
+def document() -> dict[str, Any]:
+    doors = [door for door in DOORS if door.rest]
+    results, shared = TypeAdapter.json_schemas(
+        [(door.rest, "serialization", TypeAdapter(door.operation.returns)) for door in doors],
+        ref_template="#/components/schemas/{model}",
+    )
+    paths: dict[str, dict[str, Any]] = defaultdict(dict)
+    for door in doors:
+        paths[door.path][door.method.lower()] = _entry(door, results[door.rest, "serialization"])
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Revell", "version": version("revell"), "description": "Memory for AI agents."},
+        "security": [{"key": []}],
+        "paths": paths,
+        "components": {
+            "schemas": shared["$defs"] | {"Problem": _PROBLEM},
+            "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+async def openapi(request: Request) -> JSONResponse:
+    return JSONResponse(document())
+
+
+routes = [Route("/openapi.json", openapi)]

@@ -1,0 +1,60 @@
+import json
+from typing import Any
+
+from starlette.requests import Request
+from starlette.types import Message, Receive
+
+from app.core.errors import InvalidInput, TooLarge
+
+MEGABYTE = 1024 * 1024
+BODY_BYTES_MAX = MEGABYTE
+IMPORT_BYTES_MAX = 256 * MEGABYTE
+IMPORT_PATH = "/api/v1/import"
+
+
+def limited(receive: Receive, path: str, content_length: str | None) -> Receive:
+    """Refuse a body past its limit: at once if its length is declared, and otherwise as it arrives."""
+    bytes_max = IMPORT_BYTES_MAX if path == IMPORT_PATH else BODY_BYTES_MAX
+    received_bytes = 0
+
+    def check(size: int) -> None:
+        if size > bytes_max:
+            raise TooLarge(f"This request's body may be at most {bytes_max // MEGABYTE} MB.")
+
+    async def counting() -> Message:
+        nonlocal received_bytes
+        message = await receive()
+        received_bytes += len(message.get("body", b""))
+        check(received_bytes)
+        return message
+
+    check(int(content_length or 0))
+    return counting
+
+
+def parse_object(text: str | bytes, what: str) -> dict[str, Any]:
+    # The standard parser lets half a surrogate pair through, so that validation can name its field.
+    try:
+        value = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InvalidInput(
+            f"{what} is not JSON: {error.msg} at line {error.lineno}, column {error.colno}."
+        ) from None
+    except UnicodeDecodeError as error:
+        raise InvalidInput(f"{what} is not UTF-8, from byte {error.start}.") from None
+    except RecursionError:
+        raise InvalidInput(f"{what} is nested too deeply.") from None
+    except ValueError:
+        raise InvalidInput(f"{what} holds a number with too many digits.") from None
+    if not isinstance(value, dict):
+        raise InvalidInput(f"{what} must be a JSON object.")
+    return value
+
+
+async def json_body(request: Request) -> dict[str, Any]:
+    """Read once and kept with the request, so that middleware and the endpoint can both ask for it."""
+    if "revell.json" not in request.scope:
+        body = await request.body()
+        request.scope["revell.json"] = parse_object(body, "The body") if body else {}
+    parsed: dict[str, Any] = request.scope["revell.json"]
+    return parsed

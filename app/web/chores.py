@@ -1,0 +1,31 @@
+"""Background tidying. Each chore is safe to run from any number of workers at once."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+
+from app.web.logs import log
+
+PAUSE_SECONDS = 60
+
+Chore = Callable[[], Awaitable[object]]
+
+
+async def _repeat(chores: tuple[Chore, ...]) -> None:
+    while True:
+        for chore in chores:
+            try:
+                await chore()
+            except Exception as error:  # noqa: BLE001 - an outage must not end the loop
+                log.warning("chore failed", chore=chore.__name__, exc_info=error)
+        await asyncio.sleep(PAUSE_SECONDS)
+
+
+@asynccontextmanager
+async def doing(*chores: Chore) -> AsyncIterator[None]:
+    task = asyncio.create_task(_repeat(chores))
+    try:
+        yield
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
