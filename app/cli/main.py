@@ -1,0 +1,24 @@
+"""The `revell` command. Each command imports what it needs when it runs, so that the others start quickly."""
+
+from collections.abc import Callable
+
+import typer
+
+from app.cli import account, backup, memories, serve
+
+PANELS: dict[str, list[Callable[..., None]]] = {
+    "Run the service": [serve.serve, backup.backup, backup.restore],
+    "Use a running server": [memories.boot, memories.remember, memories.recall],
+}
+
+cli = typer.Typer(
+    help="Memory for AI agents.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Typer's tracebacks show local variables, which hold keys and memory text.
+    pretty_exceptions_enable=False,
+)
+cli.add_typer(account.commands, name="account", rich_help_panel="Run the service")
+for panel, commands in PANELS.items():
+    for command in commands:
+        cli.command(rich_help_panel=panel)(command)

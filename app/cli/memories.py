@@ -1,0 +1,87 @@
+import json
+import sys
+from typing import Annotated
+
+import typer
+
+from app.cli.client import call
+from app.core.prose import INDENT, indented
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the server's reply as JSON.")]
+Tags = Annotated[list[str] | None, typer.Option("--tag", help="A tag; repeat for more.")]
+
+
+def _show(reply: object, text: str, as_json: bool) -> None:
+    # `typer.echo` would strip escape sequences from piped text, which must come back as it was written.
+    print(json.dumps(reply, ensure_ascii=False, indent=2) if as_json else text)
+
+
+def boot(
+    after_compaction: Annotated[
+        bool, typer.Option("--after-compaction", help="Get the recovery boot.")
+    ] = False,
+    preview: Annotated[bool, typer.Option("--preview", help="Look without using up promises.")] = False,
+    boot_key: Annotated[str | None, typer.Option(help="A repeat with this key gets the same boot.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the agent's boot payload."""
+    if preview:
+        reply = call("GET", "/boot/preview", is_post_compaction=after_compaction)
+    else:
+        reply = call("POST", "/boot", is_post_compaction=after_compaction, boot_key=boot_key)
+    _show(reply, reply["text"], as_json)
+
+
+def remember(
+    content: Annotated[str, typer.Argument(help="The text, or - to read it from standard input.")],
+    kind: Annotated[
+        str, typer.Option("--type", help="core, axiom, promise, working, episodic or semantic.")
+    ] = "episodic",
+    category: Annotated[str | None, typer.Option(help="For core: soul, identity, relationship ...")] = None,
+    key: Annotated[str | None, typer.Option(help="For core and working.")] = None,
+    importance: Annotated[str | None, typer.Option(help="From 0 to 1.", metavar="NUMBER")] = None,
+    tags: Tags = None,
+    occurred_at: Annotated[str | None, typer.Option(help="When it happened, in ISO 8601.")] = None,
+    roleplay: Annotated[bool, typer.Option("--roleplay", help="It was written in character.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Store a memory."""
+    reply = call(
+        "POST",
+        "/memories",
+        type=kind,
+        content=sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape") if content == "-" else content,
+        category=category,
+        key=key,
+        importance=importance,
+        tags=tags,
+        occurred_at=occurred_at,
+        roleplay=roleplay or None,
+    )
+    _show(reply, reply["message"], as_json)
+
+
+def recall(
+    query: Annotated[str, typer.Argument(help="What to look for, in plain words.")],
+    limit: Annotated[int, typer.Option(help="How many memories to show.")] = 10,
+    types: Annotated[
+        list[str] | None, typer.Option("--type", help="Only this type; repeat for more.")
+    ] = None,
+    tags: Tags = None,
+    since: Annotated[str | None, typer.Option(help="Only from this time on.")] = None,
+    until: Annotated[str | None, typer.Option(help="Only up to this time.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find memories by meaning and by words."""
+    reply = call(
+        "POST", "/memories/recall", query=query, limit=limit, types=types, tags=tags, since=since, until=until
+    )
+    rows = [
+        f"{hit['relevance']:.0%} {memory['type']}{' (role-play)' * memory['roleplay']} "
+        f"{memory['occurred_at'][:10]} {memory['id']}\n{INDENT}{indented(memory['content'])}"
+        for hit in reply["hits"]
+        for memory in [hit["memory"]]
+    ]
+    _show(reply, "\n".join(rows) or "No memories match.", as_json)
+    if reply["notice"]:
+        typer.echo(reply["notice"], err=True)
