@@ -1,0 +1,144 @@
+"""One real PostgreSQL and one server for the session. Each test gets accounts of its own."""
+
+import asyncio
+import os
+from contextlib import contextmanager
+from datetime import timedelta
+from urllib.parse import urlsplit
+from uuid import uuid4
+
+import asyncpg
+import httpx
+import pytest
+import time_machine
+import uvicorn
+from hypothesis import settings as hypothesis_settings
+
+from app.accounts.creation import create_account
+from app.cli.workers import bind
+from app.core.clock import now
+from app.core.settings import settings
+from app.db.embedded import database
+from app.server import create_app
+from tests.support.callers import INTERFACES, Caller
+from tests.support.servers import until_ready
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+# The tests must never reach the developer's own server or data.
+for name in [name for name in os.environ if name.startswith("REVELL_")]:
+    del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    with database(tmp_path_factory.mktemp("postgres")) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def new_database(postgres):
+    async def create():
+        name = f"test_{uuid4().hex}"
+        connection = await asyncpg.connect(postgres)
+        await connection.execute(f"CREATE DATABASE {name}")
+        await connection.close()
+        return urlsplit(postgres)._replace(path=f"/{name}").geturl()
+
+    return create
+
+
+@pytest.fixture(scope="session")
+async def server(new_database):
+    """The URL of the app, which runs in this process, so that tests can move its clock and use its models."""
+    with bind("127.0.0.1", 0) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        os.environ.update(REVELL_DATABASE_URL=await new_database(), REVELL_LOCAL_URL=url)
+        settings.cache_clear()
+        running = uvicorn.Server(
+            uvicorn.Config(create_app(), log_config=None, access_log=False, ws="none", timeout_keep_alive=600)
+        )
+        task = asyncio.create_task(running.serve([listener]))
+        async with httpx.AsyncClient(base_url=url) as client:
+            assert await until_ready(client, lambda: not task.done())
+        yield url
+        running.should_exit = True
+        await task
+
+
+@pytest.fixture(scope="session")
+async def http(server):
+    async with httpx.AsyncClient(base_url=server, timeout=60) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def new_account(http):
+    """Makes an operator's account, as (agent, human)."""
+
+    async def create(name="test"):
+        made = await create_account(name)
+        return Caller(http, made.agent_key, str(made.tenant_id)), Caller(
+            http, made.human_key, str(made.tenant_id)
+        )
+
+    return create
+
+
+@pytest.fixture
+async def pair(new_account):
+    return await new_account()
+
+
+@pytest.fixture
+def agent(pair):
+    return pair[0]
+
+
+@pytest.fixture
+def human(pair):
+    return pair[1]
+
+
+@pytest.fixture
+async def stranger(new_account):
+    """The agent of another account."""
+    return (await new_account())[0]
+
+
+@pytest.fixture(params=INTERFACES)
+def door(request):
+    return request.param
+
+
+@pytest.fixture
+def later():
+    """`later(hours=49)` moves the clock on for the rest of the test."""
+    with time_machine.travel(now()) as traveller:
+        yield lambda **span: traveller.shift(timedelta(**span))
+
+
+@pytest.fixture
+def counting_queries(monkeypatch):
+    """`with counting_queries() as statements:` collects the SQL that requests run, BEGIN and COMMIT too."""
+    from structlog.contextvars import get_contextvars
+
+    @contextmanager
+    def count():
+        statements = []
+
+        def spy_on(method):
+            async def spy(connection, query, *values, **options):
+                if "request_id" in get_contextvars():
+                    statements.append(query)
+                return await method(connection, query, *values, **options)
+
+            return spy
+
+        with monkeypatch.context() as patch:
+            for name in ("execute", "executemany", "fetch", "fetchrow", "fetchval"):
+                patch.setattr(asyncpg.Connection, name, spy_on(getattr(asyncpg.Connection, name)))
+            yield statements
+
+    return count
