@@ -4,73 +4,91 @@ A turn of a conversation often makes sense only beside its neighbours ("Yes, in 
 of a long memory. Notes that stand alone gain nothing, even when they were written together.
 """
 
-import numpy as np
+from heapq import nlargest
 
+import numpy as np
+from numpy.typing import NDArray
+
+from app.search.cues import Cue
 from app.search.embedder import Floats
 from app.search.matches import Matches
-from app.search.timeline import SITTING_GAP_MICROSECONDS, Places
+from app.search.timeline import Places
 
+# A window has a column for each passage, and a row for each step away from it.
 REACH = 4
-STEPS = np.arange(-REACH, REACH + 1)
-# How much a query word counts when only the neighbour at each step holds it.
-WORD_CARRY = np.array([0, 0, 0.7, 1, 1, 0.7, 0.5, 0, 0], np.float32)
+STEPS = np.arange(-REACH, REACH + 1)[:, np.newaxis]
+BEFORE, SELF = REACH - 1, REACH
 
-NEARBY_WORDS = 0.5
-# Shares of the distance to a better neighbour's score.
-BEST_NEIGHBOUR = 0.5
-QUESTION_BEFORE = 0.3
+# How much a query word counts when a passage lacks it and another holds it: at each of these steps,
+# and anywhere in the sitting.
+CARRY_ROWS = slice(REACH - 2, REACH + 3)
+CARRY = np.array([0.37, 0.52, 0, 0.37, 0.26], np.float32)[:, np.newaxis]
+SITTING_CARRY = 0.23
+CARRIED_TERMS_MAX = 16
+
+# The share of the way to its best neighbour's score that a passage is lifted, and further for an answer.
+BEST_NEIGHBOUR = 0.6
+ANSWER = 0.4
+
 # Much of a conversation is small talk. These tell the turns that say something.
-SUBSTANCE = 0.05
-FIRST_PERSON = 0.04
-ASKING = -0.02
-TELLS_WHEN = 0.03
-TELLS_WHEN_IF_ASKED = 0.1
-USUAL_TERMS = 20
+NEW_TERMS = 0.04
+OPENS_SITTING = 0.04
+CUES = {Cue.FIRST_PERSON: 0.035, Cue.TELLS_WHEN: 0.04, Cue.ENDS_ASKING: -0.03}
+TELLS_WHEN_IF_ASKED = 0.11
+USUAL_WORTH = 0.08
+_CUE_WORTH = np.array([sum(CUES[cue] for cue in CUES if cue & cues) for cues in range(256)], np.float32)
 
 
 def around(places: Places, size: int) -> Places:
-    return np.unique((places[:, np.newaxis] + STEPS).clip(0, size - 1))
+    near = np.zeros(size + 2 * REACH, np.bool_)
+    near[places + STEPS + REACH] = True
+    return near[REACH:-REACH].nonzero()[0]
 
 
 def lift(matches: Matches, topical: Floats, places: Places) -> Floats:
     timeline = matches.timeline
-    unclipped = places[:, np.newaxis] + STEPS
-    window = unclipped.clip(0, timeline.size - 1)
-    occurred, memory = timeline.occurred[window], timeline.column("memory", window)
-    together = np.abs(occurred - occurred[:, REACH, np.newaxis]) <= SITTING_GAP_MICROSECONDS
-    together &= window == unclipped
-    talk = timeline.talk(places) * (together.sum(axis=1) > 1)
-    bonds = np.maximum(talk[:, np.newaxis], memory == memory[:, REACH, np.newaxis]) * together
+    unclipped = places + STEPS
+    window = np.minimum(np.maximum(unclipped, 0), timeline.size - 1)
+    sitting, memory = timeline.sittings[window], timeline.memories[window]
+    together = (sitting == sitting[SELF]) & (window == unclipped)
+    talk = timeline.talk(places) * (together[BEFORE] | together[SELF + 1])
+    bonds = np.maximum(talk, memory == memory[SELF]) * together
 
-    shortfall = np.maximum(topical[window] - topical[places, np.newaxis], 0) * bonds
-    answers = shortfall[:, REACH - 1] * timeline.column("asks", window[:, REACH - 1])
+    near = topical[window]
+    shortfall = np.maximum(near - near[SELF], 0) * bonds
+    answers = timeline.has(Cue.ASKS, window[BEFORE])
     gain: Floats = (
-        BEST_NEIGHBOUR * shortfall.max(axis=1)
-        + QUESTION_BEFORE * answers
-        + NEARBY_WORDS * _nearby_words(matches, window, bonds * WORD_CARRY)
-        + talk * _worth(matches, places)
+        BEST_NEIGHBOUR * shortfall.max(axis=0)
+        + ANSWER * answers * shortfall[BEFORE]
+        + _carried_words(matches, window, bonds, talk)
+        + talk * _worth(matches, places, opens=~together[BEFORE])
     )
     return gain
 
 
-def _nearby_words(matches: Matches, window: Places, carry: Floats) -> Floats:
-    """The part of the query that a passage's neighbours cover and it does not."""
-    gained = np.zeros(len(window), np.float32)
-    for term, share in matches.shares.items():
-        holds = np.zeros(matches.timeline.size, np.bool_)
-        holds[matches.places[term]] = True
-        near = holds[window]
-        gained += share * (near * carry).max(axis=1) * ~near[:, REACH]
-    return gained
+def _carried_words(matches: Matches, window: Places, bonds: Floats, talk: Floats) -> Floats:
+    timeline = matches.timeline
+    terms = nlargest(CARRIED_TERMS_MAX, matches.shares, key=matches.shares.__getitem__)
+    in_passage = np.zeros((len(terms), timeline.size), np.bool_)
+    in_sitting = np.zeros((len(terms), timeline.sittings[-1] + 1), np.bool_)
+    for row, term in enumerate(terms):
+        in_passage[row, matches.places[term]] = True
+        in_sitting[row, timeline.sittings[matches.places[term]]] = True
+    beside = (in_passage.take(window[CARRY_ROWS], axis=1) * (bonds[CARRY_ROWS] * CARRY)).max(axis=1)
+    further = in_sitting.take(timeline.sittings[window[SELF]], axis=1) * (SITTING_CARRY * talk)
+    carried = (beside + further) * ~in_passage.take(window[SELF], axis=1)
+    gain: Floats = np.array([matches.shares[term] for term in terms], np.float32) @ carried
+    return gain
 
 
-def _worth(matches: Matches, places: Places) -> Floats:
-    column = matches.timeline.column
-    terms = np.minimum(column("terms", places), 2 * USUAL_TERMS)
+def _worth(matches: Matches, places: Places, opens: NDArray[np.bool_]) -> Floats:
+    timeline = matches.timeline
     worth: Floats = (
-        SUBSTANCE * np.log((terms + 1) / USUAL_TERMS)
-        + FIRST_PERSON * (column("first_person", places) - 1.0)
-        + ASKING * column("asks", places)
-        + (TELLS_WHEN_IF_ASKED if matches.query.asks_when else TELLS_WHEN) * column("tells_when", places)
+        _CUE_WORTH[timeline.column("cues", places)]
+        + NEW_TERMS * np.log1p(timeline.column("new_terms", places))
+        + OPENS_SITTING * opens
+        - USUAL_WORTH
     )
+    if matches.query.asks_when:
+        worth += TELLS_WHEN_IF_ASKED * timeline.has(Cue.TELLS_WHEN, places)
     return worth

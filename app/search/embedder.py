@@ -19,7 +19,7 @@ class Embedder(Protocol):
     # Differs between any two models whose vectors cannot be compared.
     fingerprint: str
 
-    def embed(self, texts: Sequence[str]) -> Floats:
+    def embed_passages(self, texts: Sequence[str]) -> Floats:
         """One unit row for each text."""
 
     def embed_words(self, words: Sequence[str]) -> Floats:

@@ -30,7 +30,7 @@ class EndpointEmbedder:
         self._width = 0
         self.fingerprint = f"{self._url} {model}"
 
-    def embed(self, texts: Sequence[str]) -> Floats:
+    def embed_passages(self, texts: Sequence[str]) -> Floats:
         batches = (texts[at : at + BATCH_TEXTS] for at in range(0, len(texts), BATCH_TEXTS))
         return np.concatenate([self._ask(batch, BATCH_SECONDS) for batch in batches])
 

@@ -124,7 +124,7 @@ class Engine:
             model = await until_loaded(lambda: Model(self._settings), self._report)
             if model.identity != self._identity and self._identity:
                 self._cache = Cache(self._settings.index_megabytes << 20)
-            if self._recalls_with_default():
+            if self._recalls_with_default() and isinstance(model.embedder, LocalEmbedder):
                 self.local_embed = model.embedder.embed
             self._model, self._identity, self._backlog = model, model.identity, Backlog(model, self._threads)
             self.status, self.problem = "ready", None

@@ -13,10 +13,11 @@ a about after again all also am an and any anything are as at be because been be
 could d did do does doing done during each ever for from had has have having he her hers him his how i if in
 into is it its just kind ll m many me might more most much my no nor not of off on once only or other
 our ours out over re s she should so some something sort such t than that the their theirs them then there
-these they thing this those through to too  under until up us ve very was we were what
+these they thing this those through to too under until up us ve very was we were what
 when where which while who whom whose why will with would you your yours
 """
-FUNCTION_STEMS = frozenset(stemmer.stemWords(_FUNCTION_WORDS.split()))
+FUNCTION_WORDS = _FUNCTION_WORDS.split()
+FUNCTION_STEMS = frozenset(stemmer.stemWords(FUNCTION_WORDS))
 
 # The forms that a suffix stemmer cannot join. A question says "did you buy" where a memory says "bought".
 _FORMS = """

@@ -1,9 +1,9 @@
 """One account's live memories, in the form that ranking needs. It holds none of their text."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from itertools import accumulate
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from app.core.filters import RecallFilter
 from app.db.kinds import MemoryType
-from app.search import english, passages, words
+from app.search import cues, passages, words
 from app.search.embedder import Floats
 from app.search.postings import Postings, Slots
-from app.search.timeline import COLUMNS, Timeline
+from app.search.timeline import Timeline
 from app.search.vectors import Vectors
 
 # What a dictionary spends on one memory, and an index on being there at all.
@@ -23,8 +23,19 @@ EMPTY_BYTES = 4000
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TYPES = {kind: number for number, kind in enumerate(MemoryType)}
-# "Ana: ..." or "Decision: ...": whose words these are, or what kind.
-_LABEL = re.compile(r"\W{0,2}(\w+(?: \w+){0,2})\W{0,2}:\s")
+# What is known of each passage.
+_COLUMNS: dict[str, Any] = {
+    "live": np.bool_,
+    "id": "V16",
+    "version": np.int32,
+    "memory": np.int32,  # the slot of its memory's first passage
+    "passages": np.int16,
+    "type": np.int8,
+    "importance": np.float64,
+    "occurred": np.int64,  # microseconds since 1970
+    "cues": np.uint8,
+    "new_terms": np.int16,  # how many of its terms no earlier passage held
+}
 
 
 class Entry(NamedTuple):
@@ -60,7 +71,7 @@ class Index:
         self.unembedded: dict[bytes, int] = {}
         self.slots_used = 0
         self.slots_retired = 0
-        self._columns = {name: np.zeros(0, kind) for name, kind in COLUMNS.items()}
+        self._columns = {name: np.zeros(0, kind) for name, kind in _COLUMNS.items()}
         self._first_slots: dict[bytes, int] = {}
         self._timeline: Timeline | None = None
 
@@ -79,32 +90,33 @@ class Index:
 
     def add(self, entries: Sequence[Entry]) -> None:
         """Each replaces any earlier version of its memory."""
-        self.remove(entry.id.bytes for entry in entries)
-        rows: list[tuple[object, ...]] = []
-        terms: list[set[str]] = []
-        for entry in entries:
-            texts = passages.split(entry.content)
-            name, first = entry.id.bytes, self.slots_used + len(rows)
-            self._first_slots[name], self.unembedded[name] = first, len(texts)
-            occurred = microseconds(entry.occurred_at)
-            facts = (
-                True,
-                name,
-                entry.version,
-                first,
-                len(texts),
-                _TYPES[entry.type],
-                entry.importance,
-                occurred,
-            )
-            shared = _shared_terms(entry)
-            for text in texts:
-                own = set(words.terms(text))
-                rows.append((*facts, len(own - english.FUNCTION_STEMS), *_cues(text, own)))
-                terms.append(own | shared)
-        if rows:
-            self.postings.add(self.slots_used, terms)
-            self._append(rows)
+        names = [entry.id.bytes for entry in entries]
+        self.remove(names)
+        if not entries:
+            return
+        texts = [passages.split(entry.content) for entry in entries]
+        counts = list(map(len, texts))
+        firsts = list(accumulate(counts[:-1], initial=self.slots_used))
+        self._first_slots.update(zip(names, firsts, strict=True))
+        self.unembedded.update(zip(names, counts, strict=True))
+        of_memories: dict[str, list[Any]] = {
+            "live": [True] * len(entries),
+            "id": names,
+            "version": [entry.version for entry in entries],
+            "memory": firsts,
+            "passages": counts,
+            "type": [_TYPES[entry.type] for entry in entries],
+            "importance": [entry.importance for entry in entries],
+            "occurred": [microseconds(entry.occurred_at) for entry in entries],
+        }
+        analysed = [
+            each for entry, parts in zip(entries, texts, strict=True) for each in _analyse(entry, parts)
+        ]
+        self._append(
+            cues=np.array([found for _, found in analysed]),
+            new_terms=self.postings.add(self.slots_used, [terms for terms, _ in analysed]),
+            **{name: np.array(values, _COLUMNS[name]).repeat(counts) for name, values in of_memories.items()},
+        )
 
     def remove(self, names: Iterable[bytes]) -> None:
         for name in names:
@@ -152,26 +164,20 @@ class Index:
             tests[-1][np.concatenate(self.postings.find([_tag_term(tag) for tag in filter.tags]))] = True
         return np.logical_and.reduce(tests)[self.timeline.slots] if tests else None
 
-    def _append(self, rows: list[tuple[object, ...]]) -> None:
-        start, end = self.slots_used, self.slots_used + len(rows)
-        for name, values in zip(COLUMNS, zip(*rows, strict=True), strict=True):
+    def _append(self, **columns: NDArray[Any]) -> None:
+        start, end = self.slots_used, self.slots_used + len(columns["live"])
+        for name, values in columns.items():
             if end > len(self._columns[name]):
                 self._columns[name] = np.resize(self._columns[name], end + end // 4)
             self._columns[name][start:end] = values
         self.slots_used, self._timeline = end, None
 
 
-def _shared_terms(entry: Entry) -> set[str]:
-    """What every passage of the memory answers to."""
-    terms = set(map(_tag_term, entry.tags))
+def _analyse(entry: Entry, texts: list[str]) -> Iterator[tuple[set[str], int]]:
+    """Each passage's terms and cues. Every passage also answers to its memory's key, tags and label."""
+    shared = {*map(_tag_term, entry.tags), *map(label_term, cues.label(entry.content))}
     if entry.key or entry.tags:
-        terms.update(words.terms(" ".join([entry.key or "", *entry.tags])))
-    if label := _LABEL.match(entry.content):
-        terms.update(map(label_term, words.stems(words.fold(label[1]))))
-    return terms
-
-
-def _cues(text: str, terms: set[str]) -> tuple[bool, ...]:
-    asks = "? " in text or "？" in text or text.endswith("?")
-    kinds = (english.TIME_STEMS, english.CHANGE_STEMS, english.FIRST_PERSON)
-    return asks, *(not terms.isdisjoint(stems) for stems in kinds)
+        shared.update(words.terms(" ".join([entry.key or "", *entry.tags])))
+    for text in texts:
+        own = set(words.terms(text))
+        yield own | shared, cues.cues(text, own)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import string
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate, chain
@@ -13,8 +14,11 @@ from tokenizers import Tokenizer, Truncation
 
 from app.search.download import ModelFiles
 from app.search.embedder import Floats, ModelError, unit
+from app.search.english import FUNCTION_WORDS
 
 TOKENS_MAX = 512
+# In a passage's vector, function words and punctuation count this much.
+FILLER_WEIGHT = 0.2
 
 # onnxruntime's errors share no base class.
 _FAILURES = (
@@ -48,20 +52,25 @@ class LocalEmbedder:
         outputs = [each.name for each in self._session.get_outputs()]
         self._by_first_token = bool(pooling.get("pooling_mode_cls_token"))
         self._output = outputs[0]
-        self.fingerprint = f"{digest} {self._by_first_token}"
+        self.fingerprint = f"{digest} {self._by_first_token} {FILLER_WEIGHT}"
         marked, bare = self._ids("a"), self._ids("a", marked=False)
         start = marked.index(bare[0])
         self._opening, self._closing = marked[:start], marked[start + len(bare) :]
+        fillers = (self._ids(f" {word}", marked=False) for word in (*FUNCTION_WORDS, *string.punctuation))
+        self._fillers = {*self._opening, *self._closing, *(ids[0] for ids in fillers if len(ids) == 1)}
 
     def embed(self, texts: Sequence[str]) -> Floats:
-        # One at a time: a quantised model scales by its batch, so a vector would depend on its neighbours.
-        return unit(np.stack([self._pool(self._run(self._ids(text))) for text in texts]))
+        """A unit row for each text, pooled as the model's authors do."""
+        return unit(np.stack([self._pooled(text, filler_weight=1) for text in texts]))
+
+    def embed_passages(self, texts: Sequence[str]) -> Floats:
+        return unit(np.stack([self._pooled(text, FILLER_WEIGHT) for text in texts]))
 
     def embed_words(self, words: Sequence[str]) -> Floats:
         pieces = [self._ids(" " + word if at else word, marked=False) for at, word in enumerate(words)]
         ids = [*self._opening, *chain.from_iterable(pieces), *self._closing]
         if len(ids) > TOKENS_MAX:
-            return self.embed([" ".join(words)])
+            return self.embed_passages([" ".join(words)])
         tokens = self._run(ids)
         if self._by_first_token or len(tokens) == 1:
             return tokens[:1]
@@ -87,8 +96,11 @@ class LocalEmbedder:
             output = self._session.run([self._output], feed)[0]
         return np.atleast_2d(output[0]).astype(np.float32, copy=False)
 
-    def _pool(self, tokens: Floats) -> Floats:
-        pooled: Floats = tokens[0] if self._by_first_token else tokens.mean(axis=0)
+    def _pooled(self, text: str, filler_weight: float) -> Floats:
+        # Never in batches: a quantised model scales by its batch, so a vector would depend on the others.
+        tokens = self._run(ids := self._ids(text))
+        weights = np.array([filler_weight if each in self._fillers else 1 for each in ids], np.float32)
+        pooled: Floats = tokens[0] if self._by_first_token or len(tokens) == 1 else weights @ tokens
         return pooled
 
     @contextmanager

@@ -62,7 +62,9 @@ class Model:
         self.multilingual = bool(margin > _TRANSLATION_MARGIN * (1 - self.floor))
 
     def embed_passages(self, passages: Sequence[str]) -> Floats:
-        return self.embedder.embed([" ".join([*self._passage_prefix, passage]) for passage in passages])
+        return self.embedder.embed_passages(
+            [" ".join([*self._passage_prefix, passage]) for passage in passages]
+        )
 
     def read(self, query: Query) -> Meaning:
         rows = self.embedder.embed_words([*self._query_prefix, *query.words])

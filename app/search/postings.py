@@ -24,12 +24,15 @@ class Postings:
     def nbytes(self) -> int:
         return self._settled.nbytes + self._recent.nbytes
 
-    def add(self, first_slot: int, passages: Sequence[Collection[str]]) -> None:
+    def add(self, first_slot: int, passages: Sequence[Collection[str]]) -> NDArray[np.intp]:
+        """Returns, for each passage, how many terms it is the first to hold."""
         slots = np.arange(first_slot, first_slot + len(passages)).repeat([len(terms) for terms in passages])
-        entries = _keys(list(chain.from_iterable(passages))) | slots
-        self._recent = _merged(self._recent, np.sort(entries))
+        entries = np.sort(_keys(list(chain.from_iterable(passages))) | slots)
+        self._recent = _merged(self._recent, entries)
+        firsts = entries[~(_preceded(self._recent, entries) | _preceded(self._settled, entries))]
         if len(self._recent) > RECENT_ENTRIES + len(self._settled) // 32:
             self._settled, self._recent = _merged(self._settled, self._recent), np.empty(0, np.int64)
+        return np.bincount((firsts & SLOTS_MAX - 1) - first_slot, minlength=len(passages))
 
     def find(self, terms: Sequence[str]) -> list[Slots]:
         keys = _keys(terms)
@@ -44,6 +47,12 @@ class Postings:
 def _keys(terms: Sequence[str]) -> NDArray[np.int64]:
     # Python's hash differs between processes, which is fine: postings never leave this one.
     return np.fromiter(map(hash, terms), np.int64, len(terms)) << SLOT_BITS
+
+
+def _preceded(run: NDArray[np.int64], entries: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Whether the run has each entry's term in an earlier slot."""
+    earlier: NDArray[np.bool_] = run.searchsorted(entries & -SLOTS_MAX) < run.searchsorted(entries)
+    return earlier
 
 
 def _merged(first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.int64]:

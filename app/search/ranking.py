@@ -15,18 +15,18 @@ from app.search.model import Meaning
 from app.search.timeline import DAY_MICROSECONDS, Places, Timeline
 from app.search.vectors import Vectors
 
-WORDS = 0.7
+WORDS = 0.8
 # Words stand in for meaning where a passage has no vector yet, or the model cannot read the query.
 WORDS_FOR_MEANING = 1.0
 # The part of WORDS that neighbours can borrow as part of a passage's score.
 TOPICAL_WORDS = 0.25
-LABEL = 0.1
-FIRST_LABEL = 0.06
+LABEL = 0.07
+FIRST_LABEL = 0.1
 IDENTIFIER = 2.0
-IN_DATES = 0.12
+IN_DATES = 0.17
 IN_RARE_DATES = 0.4
 # What happened is often written down some days later.
-AFTER_DATES = 0.13
+AFTER_DATES = 0.2
 AFTER_DATES_DAYS = 5
 
 CANDIDATES = 40
@@ -106,7 +106,7 @@ def _leaders(timeline: Timeline, scores: Floats, allowed: NDArray[np.bool_] | No
     count = memories
     while count < len(places):
         best = places[eligible.argpartition(-count)[-count:]]
-        if len(set(timeline.column("memory", best).tolist())) >= memories:
+        if len(set(timeline.memories[best].tolist())) >= memories:
             return best
         count *= 4
     return places
@@ -114,5 +114,5 @@ def _leaders(timeline: Timeline, scores: Floats, allowed: NDArray[np.bool_] | No
 
 def _best_of_each_memory(timeline: Timeline, places: Places, scores: Floats) -> NDArray[np.intp]:
     order = scores.argsort(kind="stable")[::-1]
-    _, firsts = np.unique(timeline.column("memory", places[order]), return_index=True)
+    _, firsts = np.unique(timeline.memories[places[order]], return_index=True)
     return order[np.sort(firsts)]

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from app.search.cues import Cue
 from app.search.embedder import Floats
 from app.search.matches import Matches
 from app.search.query import Query
@@ -40,7 +41,7 @@ def newer_first(matches: Matches, places: Places, scores: Floats, alike: Floats)
 
 def _replaces(matches: Matches, places: Places, scores: Floats, alike: Floats) -> NDArray[np.bool_]:
     """Whether the passage of each row replaces that of each column."""
-    changed, covered = matches.timeline.column("tells_change", places), matches.coverage[places]
+    changed, covered = matches.timeline.has(Cue.TELLS_CHANGE, places), matches.coverage[places]
     needed = SAME_FACT + IF_CHANGED * changed + IF_TALK * matches.timeline.talk(places)
     near_enough = np.where(changed, NEAR_ENOUGH_IF_CHANGED, NEAR_ENOUGH)
     # A query word that only the older one holds may be the very thing asked for.
