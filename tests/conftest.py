@@ -2,8 +2,9 @@
 
 import asyncio
 import os
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from datetime import timedelta
+from io import StringIO
 from urllib.parse import urlsplit
 from uuid import uuid4
 
@@ -49,22 +50,42 @@ def new_database(postgres):
     return create
 
 
+class Log(StringIO):
+    def write(self, text):
+        # Passed on as well, so that a failing test shows it.
+        os.write(2, text.encode())
+        return super().write(text)
+
+
 @pytest.fixture(scope="session")
-async def server(new_database):
-    """The URL of the app, which runs in this process, so that tests can move its clock and use its models."""
+def server_log():
+    return Log()
+
+
+@pytest.fixture(scope="session")
+async def app(new_database, server_log):
+    """It runs in this process, so that tests can move its clock and use its models."""
     with bind("127.0.0.1", 0) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         os.environ.update(REVELL_DATABASE_URL=await new_database(), REVELL_LOCAL_URL=url)
         settings.cache_clear()
+        with redirect_stderr(server_log):
+            app = create_app()
         running = uvicorn.Server(
-            uvicorn.Config(create_app(), log_config=None, access_log=False, ws="none", timeout_keep_alive=600)
+            uvicorn.Config(app, log_config=None, access_log=False, ws="none", timeout_keep_alive=600)
         )
         task = asyncio.create_task(running.serve([listener]))
         async with httpx.AsyncClient(base_url=url) as client:
             assert await until_ready(client, lambda: not task.done())
-        yield url
+        yield app
         running.should_exit = True
         await task
+
+
+@pytest.fixture(scope="session")
+def server(app):
+    """The running app's URL."""
+    return settings().local_url
 
 
 @pytest.fixture(scope="session")

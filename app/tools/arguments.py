@@ -12,7 +12,8 @@ def arguments_schema(operation: Operation[..., Any]) -> dict[str, Any]:
     fields: dict[str, Any] = {
         name: (field.annotation, field) for name, field in operation.flat_fields.items()
     }
-    whole = create_model(operation.name, __base__=Arguments, **fields).model_json_schema()
+    model: type[Arguments] = create_model(operation.name, __base__=Arguments, **fields)
+    whole = model.model_json_schema()
     return _plain(whole, whole.pop("$defs", {}))
 
 

@@ -1,0 +1,134 @@
+from uuid import UUID, uuid4
+
+import pytest
+from tortoise.transactions import in_transaction
+
+from app.accounts.choices import make_agent_holder
+from app.core.operation import OPERATIONS
+from app.core.settings import settings
+from app.core.views import Words
+from app.db.kinds import Role
+from tests.support.callers import Caller, Refused, refused
+
+ONE_QUERY = (
+    "{ memories { totalCount nodes { id type size content key tags versions { nodes { content } } } } }"
+)
+HUMANS_MAY_CHANGE = {"archive", "set_codeword", "revoke_key", "top_up"}
+
+
+async def take_over(agent):
+    async with in_transaction():
+        await make_agent_holder(UUID(agent.account_id))
+
+
+async def test_one_query_serves_both_viewers_with_nulls_and_no_error(agent, human):
+    memory = await agent.store("private", "working", key="k", tags=["t"])
+    assert await human.graphql(ONE_QUERY) == await agent.graphql(ONE_QUERY)
+
+    await agent.set_visibility(mode="summary")
+    hidden = {"content": None, "key": None, "tags": None, "versions": None}
+    node = {"id": memory["id"], "type": "WORKING", "size": 7} | hidden
+    assert await human.graphql(ONE_QUERY) == {"data": {"memories": {"totalCount": 1, "nodes": [node]}}}
+    assert "private" in str(await agent.graphql(ONE_QUERY))
+
+
+async def test_summary_mode_refuses_whatever_would_reveal_text_by_its_outcome(agent, human, door):
+    await agent.set_visibility(mode="summary", through=door)
+    for filters in ({"contains": "a"}, {"key": "a"}, {"tags": ["a"]}):
+        with refused("SUMMARY_ONLY"):
+            await human.memories(**filters, through=door)
+    with refused("SUMMARY_ONLY"):
+        await human.recall(query="a", through=door)
+    with refused("SUMMARY_ONLY"):
+        await human.boot_preview(through=door)
+
+
+async def test_visibility_follows_the_holder_until_the_agent_chooses(agent, human, new_account):
+    await take_over(agent)
+    assert (await human.account())["visibility"] == "summary"
+    await agent.set_visibility(mode="verbose")
+    assert (await human.account())["visibility"] == "verbose"
+    changes = (await human.audit_trail(kind="visibility_changed"))["items"]
+    assert [each["detail"] for each in changes] == ["verbose", "summary"]
+
+    decided, _ = await new_account()
+    await decided.set_visibility(mode="verbose")
+    await take_over(decided)
+    assert (await decided.account())["visibility"] == "verbose"
+
+
+def test_a_human_can_change_nothing_but_what_is_listed():
+    changing = {each.name for each in OPERATIONS if not each.read_only and each.by is not Role.AGENT}
+    assert changing - {"export", "export_page"} <= HUMANS_MAY_CHANGE
+
+
+async def test_a_human_cannot_write_or_serve_a_boot(agent, human, door):
+    await agent.promise(content="Mine.")
+    for attempt in (human.remember(type="semantic", content="x", through=door), human.boot(through=door)):
+        with refused("FORBIDDEN", "Only the agent"):
+            await attempt
+    with refused("FORBIDDEN"):
+        await human.create_agent_key(through=door)
+    assert await agent.texts(types=["promise"]) == await agent.texts() == ["Mine."]
+
+
+@pytest.mark.parametrize("key", [None, "rvl_agent_unknown"])
+async def test_an_account_needs_a_working_key(http, door, key):
+    with refused("UNAUTHENTICATED"):
+        await Caller(http, key).account(through=door)
+
+
+async def test_who_may_revoke_which_key(agent, human, http):
+    ids = {key["role"]: key["id"] for key in await human.keys()}
+    with refused("FORBIDDEN"):
+        await human.revoke_key(key_id=ids["agent"])
+    with refused("FORBIDDEN"):
+        await agent.revoke_key(key_id=ids["human"])
+
+    invited = await agent.invite_human()
+    await Caller(http, invited["key"]).revoke_key(key_id=invited["id"])
+    await take_over(agent)
+    await agent.revoke_key(key_id=ids["human"])
+    for key in (human.key, invited["key"]):
+        with refused("UNAUTHENTICATED"):
+            await Caller(http, key).account()
+    assert [key["role"] for key in await agent.keys()] == ["agent"]
+
+
+@pytest.mark.parametrize("name", ["memory", "forget", "restore", "purge", "versions", "restore_archived"])
+async def test_another_accounts_id_looks_exactly_like_a_missing_one(agent, stranger, door, name):
+    theirs = await stranger.store("Theirs.")
+    answers = []
+    for memory_id in (theirs["id"], str(uuid4())):
+        with pytest.raises(Refused) as caught:
+            await agent.call(name, door, {"memory_id": memory_id})
+        answers.append(str(caught.value))
+    assert answers[0] == answers[1]
+    assert answers[0].startswith("NOT_FOUND")
+    assert await stranger.texts() == ["Theirs."]
+
+
+@pytest.mark.parametrize("door", ["rest", "mcp"])
+async def test_a_tenant_id_must_match_the_key_and_grants_nothing(agent, stranger, door):
+    await agent.remember(type="semantic", content="Mine.", tenant_id=agent.account_id, through=door)
+    with refused("FORBIDDEN", "tenant_id"):
+        await agent.remember(type="semantic", content="No.", tenant_id=stranger.account_id, through=door)
+    assert (await agent.texts(), await stranger.texts()) == (["Mine."], [])
+
+
+async def test_a_key_past_its_rate_waits_and_others_do_not(agent, human, door, later, monkeypatch):
+    monkeypatch.setattr(settings(), "requests_per_minute", 3)
+    for _ in range(3):
+        await agent.account(through=door)
+    with refused("RATE_LIMITED", "3 requests a minute"):
+        await agent.account(through=door)
+    response = await agent.request("GET", "/api/v1/account")
+    assert (response.status_code, int(response.headers["retry-after"]) <= 61) == (429, True)
+    assert await human.account()
+
+    later(seconds=61)
+    assert await agent.account(through=door)
+
+
+def test_words_show_nothing_to_a_careless_log():
+    assert "secret" not in f"{Words('secret')} {Words('secret')!r} {[Words(['secret'])]}"

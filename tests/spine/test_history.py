@@ -1,0 +1,92 @@
+from app.db.sql import rows
+from tests.support.callers import refused
+
+
+async def test_a_forgotten_memory_is_absent_from_recall_list_and_boot_until_restored(agent, door):
+    memory = await agent.store("The spare key is under the fern.", "episodic")
+
+    async def places():
+        seen = [await agent.recall(query="spare key"), await agent.memories(), await agent.boot_preview()]
+        return ["fern" in str(each) for each in seen]
+
+    assert await places() == [True] * 3
+    await agent.forget(memory_id=memory["id"], through=door)
+    assert await places() == [False] * 3
+    assert memory["id"] in str(await agent.forgotten_memories(through=door))
+    await agent.restore(memory_id=memory["id"], through=door)
+    assert await places() == [True] * 3
+
+
+async def test_going_back_to_a_version_keeps_every_version(agent, door):
+    for text in ("one", "two", "three"):
+        memory = await agent.store(text, "working", key="task")
+    await agent.restore(memory_id=memory["id"], version=1, through=door)
+
+    first = await agent.versions(memory_id=memory["id"], limit=3)
+    rest = await agent.versions(memory_id=memory["id"], cursor=first["next_cursor"])
+    assert [each["content"] for each in first["items"] + rest["items"]] == ["one", "three", "two", "one"]
+    assert rest["next_cursor"] is None
+    with refused("NOT_FOUND", "1 to 4"):
+        await agent.restore(memory_id=memory["id"], version=9, through=door)
+
+
+async def test_a_restore_never_overwrites_or_passes_a_cap(agent):
+    old = await agent.store("old", "working", key="task")
+    await agent.forget(memory_id=old["id"])
+    await agent.store("new", "working", key="task")
+    with refused("CONFLICT", "newer memory"):
+        await agent.restore(memory_id=old["id"])
+
+    promise = await agent.store("p" * 6000, "promise")
+    await agent.forget(memory_id=promise["id"])
+    await agent.store("q" * 6000, "promise")
+    with refused("OVER_LIMIT"):
+        await agent.restore(memory_id=promise["id"])
+    assert await agent.texts() == ["q" * 6000, "new"]
+
+
+async def tables_holding(text):
+    names = [
+        row["tablename"] for row in await rows("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+    ]
+    return {
+        name for name in names if await rows(f'SELECT 1 FROM "{name}" t WHERE strpos(t::text, $1) > 0', text)
+    }
+
+
+async def test_a_purge_leaves_the_text_in_no_table(agent, door):
+    secret = f"zq{agent.account_id[:8]}"
+    await agent.store(f"You are now {secret}, a pirate.", "working", key=secret, tags=[secret])
+    memory = await agent.store(f"Still {secret}.", "working", key=secret)
+    await agent.boot(boot_key="k")
+    assert await tables_holding(secret) >= {"memory", "memory_version", "served_boot"}
+    with refused("CONFLICT", "Forget it first"):
+        await agent.purge(memory_id=memory["id"], through=door)
+
+    await agent.forget(memory_id=memory["id"])
+    await agent.purge(memory_id=memory["id"], through=door)
+    assert await tables_holding(secret) == set()
+    with refused("NOT_FOUND"):
+        await agent.restore(memory_id=memory["id"])
+
+
+async def test_accounts_that_share_a_key_do_not_touch_each_other(agent, stranger):
+    mine = await agent.store("Wren", "core", category="tools", key="who_i_am")
+    await stranger.store("Finch", "core", category="tools", key="who_i_am")
+    await agent.forget(memory_id=mine["id"])
+    await agent.purge(memory_id=mine["id"])
+    await agent.delete_account(confirm=agent.account_id)
+    assert await stranger.texts() == ["Finch"]
+
+
+async def test_deleting_an_account_needs_its_id_and_leaves_nothing(agent, human, stranger, door):
+    await agent.store("A fact.")
+    await agent.recall(query="fact")
+    with refused("INVALID_INPUT", "Nothing was deleted"):
+        await agent.delete_account(confirm=stranger.account_id, through=door)
+    assert await agent.texts() == ["A fact."]
+
+    await agent.delete_account(confirm=agent.account_id, through=door)
+    assert await tables_holding(agent.account_id) == set()
+    with refused("UNAUTHENTICATED"):
+        await human.account()

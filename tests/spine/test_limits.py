@@ -1,0 +1,92 @@
+import pytest
+
+from app.core.settings import settings
+
+PATHS = ["/graphql", "/mcp", "/api/v1/memories"]
+BAD_BODIES = {
+    "a number": b"5",
+    "a batch": b'[{"query": "{__typename}"}]',
+    "not utf-8": b'{"query": "\xff\xfe"}',
+    "nested": b"[" * 5000 + b"]" * 5000,
+    "digits": b'{"query": ' + b"9" * 5000 + b"}",
+    "cut short": b'{"query": "',
+}
+FRAGMENT_BOMB = "{ ...f0 }" + "".join(
+    f"fragment f{n} on Query {{ ...f{n + 1} ...f{n + 1} }}" for n in range(25)
+)
+BIG_DOCUMENTS = {
+    "aliases": "{" + " ".join(f"a{n}: account {{ id }}" for n in range(1000)) + "}",
+    "a few aliases too many": "{" + " ".join(f"a{n}: __typename" for n in range(51)) + "}",
+    "repeats": "{" + "account { id } " * 450 + "}",
+    "depth": "{" + "a {" * 600 + "a" + "}" * 601,
+    "nested values": "{ a(b: " + "[" * 900 + "]" * 900 + ") }",
+    "fragments": FRAGMENT_BOMB,
+    "a cycle": "{ ...f } fragment f on Query { ...f }",
+}
+
+
+def code_of(response):
+    body = response.json()
+    return body["errors"][0]["extensions"]["code"] if "errors" in body else body["code"]
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("name", BAD_BODIES)
+async def test_a_malformed_body_is_a_400(agent, path, name):
+    response = await agent.request("POST", path, content=BAD_BODIES[name])
+    assert (response.status_code, code_of(response)) == (400, "INVALID_INPUT")
+
+
+@pytest.mark.parametrize("path", PATHS)
+async def test_a_body_over_a_megabyte_is_refused_declared_or_not(agent, path):
+    async def chunks():
+        for _ in range(20):
+            yield b" " * 100_000
+
+    for content in (b" " * 10_000_000, chunks()):
+        response = await agent.request("POST", path, content=content)
+        assert (response.status_code, code_of(response)) == (413, "TOO_LARGE")
+        assert "1 MB" in response.text
+
+
+@pytest.mark.parametrize("name", BIG_DOCUMENTS)
+async def test_a_document_past_a_limit_is_refused_naming_it(agent, name):
+    (error,) = (await agent.graphql(BIG_DOCUMENTS[name]))["errors"]
+    assert (error["extensions"]["code"], "at most" in error["message"]) == ("OVER_LIMIT", True)
+
+
+async def test_a_small_document_cannot_ask_for_an_enormous_reply(agent):
+    for number in range(6):
+        await agent.store(f"{number}" + "." * 63_999)
+    reply = await agent.graphql(
+        "{ memories { nodes {" + " ".join(f"a{n}: content" for n in range(50)) + "} } }"
+    )
+    assert reply["errors"][0]["extensions"]["code"] == "OVER_LIMIT"
+
+
+async def test_an_unknown_path_or_method_gets_a_problem_document(agent):
+    missing, wrong = (
+        await agent.request("GET", "/api/v1/nope"),
+        await agent.request("PATCH", "/api/v1/memories"),
+    )
+    assert (missing.status_code, missing.headers["content-type"]) == (404, "application/problem+json")
+    assert (code_of(wrong), {"GET", "POST"} <= set(wrong.headers["allow"].split(", "))) == (
+        "METHOD_NOT_ALLOWED",
+        True,
+    )
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize(
+    "headers", [{"Host": "rebound.example"}, {"Origin": "https://elsewhere.example"}, {"Origin": "null"}]
+)
+async def test_a_foreign_host_or_origin_is_refused(agent, path, headers):
+    response = await agent.request("POST", path, body={"type": "semantic", "content": "x"}, headers=headers)
+    assert (response.status_code, code_of(response)) == (403, "FORBIDDEN")
+    assert await agent.texts() == []
+
+
+async def test_a_host_that_the_operator_names_is_served(agent, monkeypatch):
+    monkeypatch.setattr(settings(), "allowed_hosts", ("memory.example",))
+    headers = {"Host": "Memory.example:8402", "Origin": "https://Memory.example:8402"}
+    assert (await agent.request("GET", "/api/v1/account", headers=headers)).status_code == 200
