@@ -41,19 +41,15 @@ async def checked_document(source: str) -> DocumentNode:
 def _check(source: str) -> DocumentNode:
     try:
         document = parse(source, max_tokens=TOKENS_MAX)
-    except RecursionError:
-        raise _over(f"be nested at most {DEPTH_MAX} deep") from None
     except GraphQLError as error:
+        if "too deeply" in error.message:
+            raise _over(f"be nested at most {DEPTH_MAX} deep") from None
         if f"more than {TOKENS_MAX} tokens" in error.message:
             raise _over(f"have at most {TOKENS_MAX:,} tokens") from None
         raise BadDocument("GRAPHQL_PARSE_FAILED", error) from None
     # Before validation, whose time grows with the square of a field's repeats.
     _Measure(document).check()
-    try:
-        errors = validate(executable, document, max_errors=10)
-    except RecursionError:
-        raise _over(f"be nested at most {DEPTH_MAX} deep") from None
-    if errors:
+    if errors := validate(executable, document, max_errors=10):
         raise BadDocument("GRAPHQL_VALIDATION_FAILED", *errors)
     return document
 
