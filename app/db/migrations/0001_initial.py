@@ -187,6 +187,31 @@ class Migration(migrations.Migration):
             bases=["Model"],
         ),
         ops.CreateModel(
+            name="ImportMark",
+            fields=[
+                ("id", fields.UUIDField(primary_key=True, default=new_id, unique=True, db_index=True)),
+                (
+                    "account",
+                    fields.ForeignKeyField(
+                        "revell.Account",
+                        source_field="account_id",
+                        db_constraint=True,
+                        to_field="id",
+                        related_name=False,
+                        on_delete=OnDelete.CASCADE,
+                    ),
+                ),
+            ],
+            options={
+                "table": "import_mark",
+                "app": "revell",
+                "indexes": [Index(fields=["account_id"])],
+                "pk_attr": "id",
+                "table_description": "Says that something was imported. Its id is a digest of that thing and the account.",
+            },
+            bases=["Owned"],
+        ),
+        ops.CreateModel(
             name="Memory",
             fields=[
                 ("id", fields.UUIDField(primary_key=True, default=new_id, unique=True, db_index=True)),
