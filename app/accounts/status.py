@@ -73,5 +73,5 @@ async def describe_account(viewer: Viewer) -> AccountView:
 
 @operation(by=ANYONE, read_only=True)
 async def account(viewer: Viewer) -> AccountView:
-    """The account that this key belongs to."""
+    """How the account stands: its holder, visibility, credit and counts."""
     return await describe_account(viewer)

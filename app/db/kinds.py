@@ -47,7 +47,12 @@ class Category(Kind):
     ROUTINE = "routine"
     REORIENT = "reorient"
     ACCOUNTS = "accounts"
-    RELATIONSHIPS = RELATIONSHIP
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        return super()._missing_(
+            value.strip().lower().replace("ships", "ship") if isinstance(value, str) else value
+        )
 
 
 PROTECTED = frozenset({Category.SOUL, Category.IDENTITY})

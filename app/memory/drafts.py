@@ -57,7 +57,8 @@ class RememberInput(Input):
     """A memory to store. When it rewrites a key, the fields left out keep their values."""
 
     type: MemoryType
-    """Which of the six types it is."""
+    """Core: who you are. Working: your current task. Episodic: what happened. Semantic: a fact. Axiom: a
+    short rule. Promise: a note for your next boot."""
     content: Text
     """The text, in your own words. It comes back exactly as written."""
     category: Category | None = None

@@ -54,6 +54,9 @@ class Tool:
     def _describe(self, door: Door) -> str:
         if len(self.doors) == 1:
             return door.operation.description
+        if not door.action:
+            needed = " and ".join(sorted(_required(door)))
+            return f"{f'With {needed}' if needed else 'Otherwise'}: {door.operation.description}"
         names = ", ".join(door.operation.flat_fields)
         return f"{door.action}({names}): {door.operation.description}"
 
