@@ -1,0 +1,3 @@
+from app.dashboard import assets, graphiql
+
+routes = [graphiql.route, assets.static]

@@ -1,0 +1,48 @@
+import json
+
+import pytest
+from playwright.async_api import expect
+
+from app.dashboard.graphiql import TABS
+
+BROWSER = {"Accept": "text/html,application/xhtml+xml,*/*;q=0.8"}
+
+
+async def test_a_browser_gets_graphiql_under_a_strict_policy(http):
+    response = await http.get("/graphql", headers=BROWSER)
+    assert "<title>GraphiQL" in response.text
+    policy = response.headers["content-security-policy"]
+    assert "default-src 'none'; script-src 'self';" in policy
+    assert "unsafe" not in policy
+
+
+@pytest.mark.parametrize("headers", [BROWSER, {"Accept": "*/*"}])
+async def test_a_query_is_answered_whatever_the_client_accepts(http, headers):
+    query = {"query": "{ __typename }"}
+    assert (await http.get("/graphql", params=query, headers=headers)).json()["data"]
+    assert (await http.post("/graphql", json=query, headers=headers)).json()["data"]
+
+
+async def test_every_example_tab_runs(agent):
+    replies = [await agent.graphql(tab["query"], **json.loads(tab.get("variables", "{}"))) for tab in TABS]
+    assert [reply.get("errors") for reply in replies] == [None] * len(TABS)
+    assert "flowerpot" in replies[2]["data"]["recall"][0]["memory"]["content"]
+
+
+async def test_graphiql_asks_for_a_key_and_then_runs_its_examples(page, agent):
+    await page.goto("/graphql")
+    run, result = page.locator(".graphiql-execute-button"), page.locator(".result-window")
+    await run.click()
+    await expect(result).to_contain_text("UNAUTHENTICATED")
+
+    await page.get_by_label("Key", exact=True).fill(agent.key)
+    await page.get_by_role("button", name="Remember", exact=True).click()
+    await run.click()
+    await expect(result).to_contain_text("blue flowerpot")
+    assert await agent.texts() == ["The spare key is under the blue flowerpot."]
+
+    await page.get_by_label("Show Documentation Explorer").click()
+    await expect(page.locator(".graphiql-doc-explorer")).to_contain_text("Mutation")
+    await page.get_by_label("Open settings dialog").click()
+    await expect(page.get_by_role("dialog")).to_contain_text("Theme")
+    assert agent.key not in await page.evaluate("JSON.stringify([localStorage, sessionStorage])")
