@@ -23,11 +23,11 @@ BEFORE, SELF = REACH - 1, REACH
 # and anywhere in the sitting.
 CARRY_ROWS = slice(REACH - 2, REACH + 3)
 CARRY = np.array([0.37, 0.52, 0, 0.37, 0.26], np.float32)[:, np.newaxis]
-SITTING_CARRY = 0.23
+SITTING_CARRY = 0.2
 CARRIED_TERMS_MAX = 16
 
 # The share of the way to its best neighbour's score that a passage is lifted, and further for an answer.
-BEST_NEIGHBOUR = 0.6
+BEST_NEIGHBOUR = 0.55
 ANSWER = 0.4
 
 # Much of a conversation is small talk. These tell the turns that say something.

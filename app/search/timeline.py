@@ -46,7 +46,8 @@ class Timeline:
         return self._columns[name][self.slots[places]]
 
     def has(self, cue: Cue, places: Places | slice) -> NDArray[np.bool_]:
-        return np.not_equal(self.column("cues", places) & cue.value, 0)
+        held: NDArray[np.bool_] = self.column("cues", places) & cue.value != 0
+        return held
 
     def talk(self, places: Places) -> Floats:
         """From 0 among notes that stand alone to 1 within a conversation, where turns lean on each other."""

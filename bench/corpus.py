@@ -1,0 +1,91 @@
+"""Memories with questions about them: LoCoMo's JSON, or notes as JSON lines like `data/household.jsonl`."""
+
+import argparse
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+HOUSEHOLD = Path(__file__).parent / "data" / "household.jsonl"
+# LoCoMo's fifth category has no answer in the conversation.
+UNANSWERABLE = 5
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+    type: str
+    occurred_at: datetime
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    # Positions among the collection's notes.
+    evidence: frozenset[int]
+
+
+@dataclass(frozen=True)
+class Collection:
+    """One account's worth."""
+
+    notes: list[Note]
+    questions: list[Question]
+
+
+def from_command_line(description: str | None) -> dict[str, list[Collection]]:
+    """The files named as arguments, then the notes that come with the benchmarks."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("files", nargs="*", type=Path, help="LoCoMo as .json, or notes as .jsonl")
+    return {path.name: read(path) for path in [*parser.parse_args().files, HOUSEHOLD]}
+
+
+def read(path: Path) -> list[Collection]:
+    if path.suffix == ".jsonl":
+        return [_notes([json.loads(line) for line in path.read_bytes().splitlines() if line.strip()])]
+    return [_conversation(sample) for sample in json.loads(path.read_bytes())]
+
+
+def texts(collections: Sequence[Collection]) -> Iterator[str]:
+    """Their notes, over and over, and never the same twice: a repeated write would be taken for a retry."""
+    for lap in count():
+        yield from (note.text + f" ({lap})" * bool(lap) for each in collections for note in each.notes)
+
+
+def queries(collections: Sequence[Collection]) -> list[str]:
+    return [question.text for each in collections for question in each.questions]
+
+
+def _notes(lines: list[dict[str, Any]]) -> Collection:
+    notes = [line for line in lines if "text" in line]
+    position = {note["id"]: at for at, note in enumerate(notes)}
+    return Collection(
+        [Note(note["text"], note["type"], datetime.fromisoformat(note["at"])) for note in notes],
+        [
+            Question(line["q"], frozenset(position[id_] for id_ in line["evidence"]))
+            for line in lines
+            if "q" in line
+        ],
+    )
+
+
+def _conversation(sample: dict[str, Any]) -> Collection:
+    """Each turn is one memory, `Speaker: text`, dated by its sitting."""
+    talk = sample["conversation"]
+    notes, position = [], {}
+    for sitting in (name for name in talk if re.fullmatch(r"session_\d+", name)):
+        at = datetime.strptime(talk[f"{sitting}_date_time"], "%I:%M %p on %d %B, %Y").replace(tzinfo=UTC)
+        for turn in talk[sitting]:
+            position[turn["dia_id"]] = len(notes)
+            notes.append(Note(f"{turn['speaker']}: {turn['text']}", "episodic", at))
+    questions = []
+    for asked in sample["qa"]:
+        cited = (f"D{int(a)}:{int(b)}" for a, b in re.findall(r"D:?(\d+):(\d+)", " ".join(asked["evidence"])))
+        evidence = frozenset(position[turn] for turn in cited if turn in position)
+        if evidence and asked["category"] != UNANSWERABLE:
+            questions.append(Question(asked["question"], evidence))
+    return Collection(notes, questions)
