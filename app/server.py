@@ -9,8 +9,10 @@ from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 
 from app.accounts.rates import drop_ended_windows
+from app.accounts.sessions import drop_ended_sessions
 from app.boot.serving import drop_stale_boots
 from app.core.settings import settings
+from app.dashboard import routes as dashboard
 from app.db.connection import connected
 from app.search.engine import engine
 from app.tools import openapi, rest
@@ -39,12 +41,20 @@ def create_app() -> Starlette:
             connected(database_url, config.pool_size),
             engine.running(),
             mcp.running(),
-            doing(drop_stale_boots, drop_ended_windows),
+            doing(drop_stale_boots, drop_ended_windows, drop_ended_sessions),
         ):
             yield
 
     return Starlette(
-        routes=[*graphql.routes, mcp.route, *rest.routes, *openapi.routes, *health.routes, *metrics.routes],
+        routes=[
+            *dashboard.routes,
+            *graphql.routes,
+            mcp.route,
+            *rest.routes,
+            *openapi.routes,
+            *health.routes,
+            *metrics.routes,
+        ],
         middleware=[
             Middleware(metrics.RequestMetrics),
             Middleware(

@@ -433,6 +433,47 @@ class Migration(migrations.Migration):
             bases=["Owned"],
         ),
         ops.CreateModel(
+            name="SignIn",
+            fields=[
+                ("id", fields.UUIDField(primary_key=True, default=new_id, unique=True, db_index=True)),
+                (
+                    "account",
+                    fields.ForeignKeyField(
+                        "revell.Account",
+                        source_field="account_id",
+                        db_constraint=True,
+                        to_field="id",
+                        related_name=False,
+                        on_delete=OnDelete.CASCADE,
+                    ),
+                ),
+                ("digest", fields.CharField(max_length=64)),
+                (
+                    "key",
+                    fields.ForeignKeyField(
+                        "revell.ApiKey",
+                        source_field="key_id",
+                        db_constraint=True,
+                        to_field="id",
+                        related_name=False,
+                        on_delete=OnDelete.CASCADE,
+                    ),
+                ),
+                ("by_link", fields.BooleanField(default=False)),
+                ("chosen_at", fields.DatetimeField(auto_now=False, auto_now_add=False)),
+                ("expires_at", fields.DatetimeField(auto_now=False, auto_now_add=False)),
+            ],
+            options={
+                "table": "sign_in",
+                "app": "revell",
+                "unique_together": (("digest", "key_id"),),
+                "indexes": [Index(fields=["account_id"]), Index(fields=["key_id"])],
+                "pk_attr": "id",
+                "table_description": "Lets a secret stand in for a key. A browser that is signed in to several agents has a row for each.",
+            },
+            bases=["Owned"],
+        ),
+        ops.CreateModel(
             name="Signal",
             fields=[
                 ("id", fields.UUIDField(primary_key=True, default=new_id, unique=True, db_index=True)),
