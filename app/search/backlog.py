@@ -15,10 +15,9 @@ from app.db.connection import OUTAGES
 from app.search import passages, store
 from app.search.embedder import ModelError
 from app.search.model import Model
-from app.search.store import Cursor, Row
+from app.search.store import BATCH_ROWS, Cursor, Row
 
 # One turn for one account.
-BATCH_ROWS = 32
 BATCH_PASSAGES = 32
 # A hint can come before its write commits, so it is looked at again after each of these waits.
 HINT_SECONDS = (0.002, 0.01, 0.1)
@@ -29,7 +28,7 @@ log = structlog.get_logger()
 
 class Backlog:
     def __init__(self, model: Model, threads: Executor) -> None:
-        self._model = model
+        self.model = model
         self._threads = threads
         self._hints: dict[UUID, int] = {}
         self._hinted = asyncio.Event()
@@ -48,7 +47,7 @@ class Backlog:
                 sweep_at = time.monotonic() + SWEEP_SECONDS
             try:
                 among = None if sweep else {*self._take_hints(), *unfinished}
-                behind = await store.accounts_behind(self._model.identity, among)
+                behind = await store.accounts_behind(self.model.identity, among)
                 unfinished = [each for each in behind if await self._take_turn(each)]
             except (*OUTAGES, OperationalError) as error:
                 log.warning("embedding_paused", reason=type(error).__name__)
@@ -90,7 +89,7 @@ class Backlog:
 
     async def _embed_batch(self, account_id: UUID, insist: bool) -> tuple[Cursor, Cursor] | None:
         """Where the mark now stands, and where the account did."""
-        identity = self._model.identity
+        identity = self.model.identity
         lock = self._locks.setdefault(account_id, asyncio.Lock())
         if lock.locked() and not insist:
             return None
@@ -98,12 +97,12 @@ class Backlog:
             if not (claimed := await store.claim(account_id, identity, insist)):
                 return None
             mark, latest = claimed
-            page = await store.unembedded(account_id, identity, mark, BATCH_ROWS)
+            page = await store.unembedded(account_id, identity, mark)
             taken, owners, texts = _batch(page)
             vectors = np.empty((0, 0), np.float32)
             if texts:
                 loop = asyncio.get_running_loop()
-                vectors = await loop.run_in_executor(self._threads, self._model.embed_passages, texts)
+                vectors = await loop.run_in_executor(self._threads, self.model.embed_passages, texts)
             if taken < len(page) or taken == BATCH_ROWS:
                 reached = Cursor(page[taken - 1]["revision"], page[taken - 1]["id"])
             else:

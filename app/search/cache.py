@@ -9,9 +9,8 @@ from uuid import UUID
 from app.core.viewer import Viewer
 from app.search import store
 from app.search.index import Entry, Index
-from app.search.store import Cursor, Row
+from app.search.store import PAGE_ROWS, Cursor, Row
 
-PAGE_ROWS = 200
 # Text is analysed on the event loop, about two milliseconds of it at a time. On a thread it would hold the
 # interpreter for longer, at every step of every other request.
 SLICE_CHARS = 6000
@@ -21,8 +20,9 @@ RETIRED_SLOTS_KEPT = 1000
 class Replica:
     """One account's index, and how far it has followed the database."""
 
-    def __init__(self, viewer: Viewer) -> None:
+    def __init__(self, viewer: Viewer, model: str | None) -> None:
         self.index = Index()
+        self._model = model
         self.counted_bytes = 0
         self._account_id = viewer.account_id
         self._cursor = Cursor()
@@ -33,10 +33,10 @@ class Replica:
     def worn_out(self) -> bool:
         return self.index.slots_retired > RETIRED_SLOTS_KEPT + self.index.slots_used // 2
 
-    async def follow(self, viewer: Viewer, model: str | None) -> None:
+    async def follow(self, viewer: Viewer) -> None:
         async with self._lock:
             while self._cursor < (wanted := Cursor(viewer.revision)):
-                page = await store.changes(self._account_id, model, self._cursor, PAGE_ROWS)
+                page = await store.changes(self._account_id, self._model, self._cursor)
                 for part in _slices(page):
                     self._apply(part)
                     if part[-1] is not page[-1]:
@@ -48,11 +48,11 @@ class Replica:
                 self.index.keep_only(await store.live_ids(self._account_id))
                 self._purge_revision = viewer.purge_revision
 
-    async def collect_vectors(self, model: str) -> None:
+    async def collect_vectors(self) -> None:
         """Take in the vectors made since their memories were read. They are made oldest first."""
         async with self._lock:
             while ids := [UUID(bytes=name) for name in islice(self.index.unembedded, PAGE_ROWS)]:
-                found = await store.vectors_of(self._account_id, model, ids)
+                found = await store.vectors_of(self._account_id, self._model, ids)
                 if self.index.add_vectors(store.decoded(found)) * 2 < len(ids):
                     return
 
@@ -66,8 +66,10 @@ class Replica:
 class Cache:
     """Keeps the most recently used replicas that fit, and always the very latest."""
 
-    def __init__(self, limit_bytes: int) -> None:
-        self._limit_bytes = limit_bytes
+    def __init__(self, megabytes: int, model: str | None) -> None:
+        # The identity of the one model whose vectors these replicas hold.
+        self.model = model
+        self._limit_bytes = megabytes << 20
         self._bytes = 0
         self._replicas: OrderedDict[UUID, Replica] = OrderedDict()
 
@@ -75,7 +77,7 @@ class Cache:
         held = self._replicas.get(viewer.account_id)
         if held is None or held.worn_out:
             self._bytes -= held.counted_bytes if held else 0
-            held = self._replicas[viewer.account_id] = Replica(viewer)
+            held = self._replicas[viewer.account_id] = Replica(viewer, self.model)
         self._replicas.move_to_end(viewer.account_id)
         return held
 

@@ -25,8 +25,6 @@ class Embedder(Protocol):
     def embed_words(self, words: Sequence[str]) -> Floats:
         """A row for each word, as read in its sentence; a single row if the model only gives the whole."""
 
-    def close(self) -> None: ...
-
 
 def unit(vectors: Floats) -> Floats:
     lengths = np.sqrt(np.square(vectors).sum(axis=-1, keepdims=True))

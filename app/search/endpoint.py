@@ -1,5 +1,6 @@
 """A model behind an OpenAI-compatible `/embeddings` endpoint."""
 
+import weakref
 from collections.abc import Sequence
 
 import httpx
@@ -27,6 +28,8 @@ class EndpointEmbedder:
         self._url = url.rstrip("/").removesuffix("/embeddings") + "/embeddings"
         self._model = model
         self._client = httpx.Client(headers={"Authorization": f"Bearer {key}"} if key else {})
+        # Not closed by hand: a thread may still be using a model that has been replaced.
+        weakref.finalize(self, self._client.close)
         self._width = 0
         self.fingerprint = f"{self._url} {model}"
 
@@ -36,9 +39,6 @@ class EndpointEmbedder:
 
     def embed_words(self, words: Sequence[str]) -> Floats:
         return self._ask([" ".join(words)], QUERY_SECONDS)
-
-    def close(self) -> None:
-        self._client.close()
 
     def _ask(self, texts: Sequence[str], seconds: float) -> Floats:
         # No message quotes the endpoint: its words could hold a key or a memory, and /readyz is public.

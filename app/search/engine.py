@@ -1,7 +1,7 @@
 """Recall as the rest of the service sees it. Each worker process has one engine."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from uuid import UUID
 
 import structlog
 
-from app.core import clock
+from app.core.clock import now
 from app.core.filters import RecallFilter
 from app.core.settings import Settings, settings
 from app.core.viewer import Viewer
@@ -21,7 +21,6 @@ from app.search.cache import Cache, Replica
 from app.search.download import DEFAULT_MODEL, locate
 from app.search.embedder import Floats, ModelError
 from app.search.local import LocalEmbedder
-from app.search.matches import Matches
 from app.search.model import Meaning, Model
 from app.search.query import Query, parse
 from app.search.ranking import rank
@@ -48,18 +47,18 @@ class Engine:
     problem: str | None = None
     # The default model, whichever one recall uses. It blocks, and any thread may call it.
     local_embed: Callable[[Sequence[str]], Floats] | None = None
-    _model: Model | None = None
+    # There is one while a model is loaded, and it holds that model.
     _backlog: Backlog | None = None
 
     @asynccontextmanager
     async def running(self, chosen: Settings | None = None) -> AsyncIterator[None]:
         self._settings = chosen or settings()
-        self._cache = Cache(self._settings.index_megabytes << 20)
+        self._cache = Cache(self._settings.index_megabytes, model=None)
         self._settled, self._failed = asyncio.Event(), asyncio.Event()
         # Apart from the loop's own threads, so that a query never queues behind a batch.
         self._threads = ThreadPoolExecutor(2, "embed")
         self._tasks = Tasks()
-        self.status, self.problem, self._identity = "loading", None, ""
+        self.status, self.problem = "loading", None
         self._tasks.start(self._keep_model())
         if not self._recalls_with_default():
             self._tasks.start(self._load_default())
@@ -77,56 +76,60 @@ class Engine:
 
     async def progress(self, account_id: UUID) -> tuple[int, int]:
         """How many live memories have vectors from the model in use, and how many there are."""
-        return await store.progress(account_id, self._identity)
+        return await store.progress(account_id, self._cache.model)
 
-    async def find(self, viewer: Viewer, query: str, filter: RecallFilter, limit: int) -> Found:
+    async def find(
+        self,
+        viewer: Viewer,
+        query: str,
+        filter: RecallFilter,
+        limit: int,
+        among: Collection[UUID] | None = None,
+    ) -> Found:
+        """With `among`, only those memories qualify."""
         if self.status == "loading":
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._settled.wait(), LOADING_SECONDS)
-        asked = parse(query, clock.now().date())
-        # Taken together: a new model comes with a new cache.
-        model, backlog, cache = self._model, self._backlog, self._cache
-        meaning = await self._read(model, asked) if model else None
+        asked = parse(query, now().date())
+        # Taken together, since another model comes with another cache.
+        backlog, cache = self._backlog, self._cache
+        meaning = await self._read(backlog, asked) if backlog else None
         replica = cache.replica(viewer)
-        await replica.follow(viewer, self._identity)
-        if model and backlog and meaning and replica.index.unembedded:
-            await self._catch_up(replica, viewer, model, backlog)
+        await replica.follow(viewer)
+        if backlog and meaning and replica.index.unembedded:
+            await self._catch_up(replica, viewer, backlog)
         cache.weigh(viewer.account_id)
-
         index = replica.index
-        places, relevances = rank(
-            Matches(index, asked), index.vectors, meaning, index.qualifying(filter), limit
-        )
-        hits = list(zip(index.memory_ids(index.timeline.slots[places]), relevances, strict=True))
+        hits = rank(index, asked, meaning, index.qualifying(filter, among), limit)
         return Found(hits, by_meaning=meaning is not None, unembedded=len(index.unembedded))
 
-    async def _read(self, model: Model, query: Query) -> Meaning | None:
+    async def _read(self, backlog: Backlog, query: Query) -> Meaning | None:
         try:
-            return await asyncio.to_thread(model.read, query)
+            return await asyncio.to_thread(backlog.model.read, query)
         except ModelError as error:
-            if model is self._model:
+            if backlog is self._backlog:
                 self._report(error)
                 self._failed.set()
             return None
 
-    async def _catch_up(self, replica: Replica, viewer: Viewer, model: Model, backlog: Backlog) -> None:
-        await replica.collect_vectors(model.identity)
+    async def _catch_up(self, replica: Replica, viewer: Viewer, backlog: Backlog) -> None:
+        await replica.collect_vectors()
         waiting = replica.index.unembedded
         if 0 < len(waiting) <= BACKLOG_PASSAGES and sum(waiting.values()) <= BACKLOG_PASSAGES:
             # A task of its own: a recall that stops waiting must not waste the batch in hand.
             finishing = self._tasks.start(backlog.finish(viewer.account_id, viewer.revision))
             await asyncio.wait([finishing], timeout=BACKLOG_SECONDS)
-            await replica.collect_vectors(model.identity)
+            await replica.collect_vectors()
 
     async def _keep_model(self) -> None:
         """Load the model and embed with it; when it fails, go by words until it loads again."""
         while True:
             model = await until_loaded(lambda: Model(self._settings), self._report)
-            if model.identity != self._identity and self._identity:
-                self._cache = Cache(self._settings.index_megabytes << 20)
+            if model.identity != self._cache.model:
+                self._cache = Cache(self._settings.index_megabytes, model.identity)
             if self._recalls_with_default() and isinstance(model.embedder, LocalEmbedder):
                 self.local_embed = model.embedder.embed
-            self._model, self._identity, self._backlog = model, model.identity, Backlog(model, self._threads)
+            self._backlog = Backlog(model, self._threads)
             self.status, self.problem = "ready", None
             self._settled.set()
             self._failed.clear()
@@ -135,8 +138,7 @@ class Engine:
                 await self._failed.wait()
             finally:
                 embedding.cancel()
-                self._model = self._backlog = None
-                model.embedder.close()
+                self._backlog = None
 
     async def _load_default(self) -> None:
         embedder = await until_loaded(lambda: LocalEmbedder(locate(DEFAULT_MODEL)), lambda _: None)

@@ -1,6 +1,6 @@
 """One account's live memories, in the form that ranking needs. It holds none of their text."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from app.core.filters import RecallFilter
 from app.db.kinds import MemoryType
 from app.search import cues, passages, words
 from app.search.embedder import Floats
-from app.search.postings import Postings, Slots
+from app.search.postings import Postings
 from app.search.timeline import Timeline
 from app.search.vectors import Vectors
 
@@ -144,10 +144,7 @@ class Index:
             self.vectors.put(np.array(slots), np.concatenate(taken, dtype=np.float32))
         return len(taken)
 
-    def memory_ids(self, slots: Slots) -> list[UUID]:
-        return [UUID(bytes=name) for name in self._columns["id"][slots].tolist()]
-
-    def qualifying(self, filter: RecallFilter) -> NDArray[np.bool_] | None:
+    def qualifying(self, filter: RecallFilter, among: Collection[UUID] | None) -> NDArray[np.bool_] | None:
         """Which places on the timeline the filter lets through; None for all."""
         column = {name: each[: self.slots_used] for name, each in self._columns.items()}
         tests = []
@@ -160,8 +157,10 @@ class Index:
         if filter.min_importance:
             tests.append(column["importance"] >= filter.min_importance)
         if filter.tags:
-            tests.append(np.zeros(self.slots_used, np.bool_))
-            tests[-1][np.concatenate(self.postings.find([_tag_term(tag) for tag in filter.tags]))] = True
+            tagged = np.concatenate(self.postings.find([_tag_term(tag) for tag in filter.tags]))
+            tests.append(np.bincount(tagged, minlength=self.slots_used) > 0)
+        if among is not None:
+            tests.append(np.isin(column["memory"], [self._first_slots.get(each.bytes, -1) for each in among]))
         return np.logical_and.reduce(tests)[self.timeline.slots] if tests else None
 
     def _append(self, **columns: NDArray[Any]) -> None:

@@ -81,9 +81,6 @@ class LocalEmbedder:
             row[start : start + len(piece)] = max(len(piece), 1) ** -0.5
         return shares @ tokens
 
-    def close(self) -> None:
-        """The session goes with the object."""
-
     def _ids(self, text: str, marked: bool = True) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=marked, encode_special_tokens=True).ids
 

@@ -4,14 +4,17 @@ No score is scaled by the best one found, so a query that matches nothing scores
 """
 
 from datetime import date
+from uuid import UUID
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.search import context, recency
 from app.search.embedder import Floats
+from app.search.index import Index
 from app.search.matches import Matches
 from app.search.model import Meaning
+from app.search.query import Query
 from app.search.timeline import DAY_MICROSECONDS, Places, Timeline
 from app.search.vectors import Vectors
 
@@ -36,17 +39,18 @@ STEEPNESS = 6.0
 
 
 def rank(
-    matches: Matches, vectors: Vectors, meaning: Meaning | None, allowed: NDArray[np.bool_] | None, limit: int
-) -> tuple[Places, list[float]]:
-    """The best passage of each of the best memories, with its relevance."""
-    timeline = matches.timeline
+    index: Index, query: Query, meaning: Meaning | None, allowed: NDArray[np.bool_] | None, limit: int
+) -> list[tuple[UUID, float]]:
+    """The best memories with their relevance. A memory is as good as its best passage."""
+    timeline, vectors = index.timeline, index.vectors
     if not timeline.size or (allowed is not None and not allowed.any()):
-        return np.empty(0, np.intp), []
+        return []
+    matches = Matches(index, query)
     topical = _closeness(matches, vectors, meaning) + TOPICAL_WORDS * matches.coverage
     own = topical + (WORDS - TOPICAL_WORDS) * matches.coverage
     _add_names(matches, own)
     _add_dates(matches, own)
-    recency.add_preference(matches.query, own)
+    recency.add_preference(query, own)
 
     places = context.around(_leaders(timeline, own, allowed, max(limit, CANDIDATES)), timeline.size)
     if allowed is not None:
@@ -60,7 +64,8 @@ def rank(
         alike = meaning.closeness(rows @ rows.T)
         places[top] = recency.newer_first(matches, places[top], scores[top], alike)
     relevance = 1 / (1 + np.exp(STEEPNESS * (EVEN_SCORE - scores[:limit].astype(float))))
-    return places[:limit], relevance.round(4).tolist()
+    ids = (UUID(bytes=name) for name in timeline.column("id", places[:limit]).tolist())
+    return list(zip(ids, relevance.round(4).tolist(), strict=True))
 
 
 def _closeness(matches: Matches, vectors: Vectors, meaning: Meaning | None) -> Floats:

@@ -12,6 +12,8 @@ from app.search.embedder import Floats
 
 Row = dict[str, Any]
 LAST_ID = UUID(int=2**128 - 1)
+PAGE_ROWS = 200
+BATCH_ROWS = 32
 LEASE_SECONDS = 30
 
 
@@ -22,17 +24,14 @@ class Cursor(NamedTuple):
     id: UUID = LAST_ID
 
 
-_CURRENT_VECTORS = "embedding e ON e.memory_id = m.id AND e.version = m.version AND e.model = $2"
-_NEXT_CHANGES = f"""
-FROM (
-    SELECT * FROM memory WHERE account_id = $1 AND (revision, id) > ($3, $4) ORDER BY revision, id LIMIT $5
-) m LEFT JOIN {_CURRENT_VECTORS} ORDER BY m.revision, m.id
-"""
+# A subquery, and below a literal limit, so that no plan scans a table for the sake of a few rows.
+_CURRENT = "FROM embedding e WHERE e.memory_id = m.id AND e.version = m.version AND e.model = $2"
+_NEXT_CHANGES = "FROM memory m WHERE account_id = $1 AND (revision, id) > ($3, $4) ORDER BY revision, id"
 
 _CHANGES = f"""
-SELECT m.id, m.revision, m.state = 'live' AS live, m.version, m.type, m.key, m.content, m.tags, m.importance,
-       m.occurred_at, e.vectors
-{_NEXT_CHANGES}
+SELECT id, revision, state = 'live' AS live, version, type, key, content, tags, importance, occurred_at,
+       (SELECT vectors {_CURRENT}) AS vectors
+{_NEXT_CHANGES} LIMIT {PAGE_ROWS}
 """
 
 _BEHIND = """
@@ -55,9 +54,15 @@ RETURNING revision, last_id, (SELECT revision FROM account WHERE id = $1) AS lat
 """
 
 _UNEMBEDDED = f"""
-SELECT m.id, m.revision, m.version,
-       CASE WHEN m.state = 'live' AND e.model IS NULL THEN m.content END AS content
-{_NEXT_CHANGES}
+SELECT id, revision, version,
+       CASE WHEN state = 'live' AND (SELECT version {_CURRENT}) IS NULL THEN content END AS content
+{_NEXT_CHANGES} LIMIT {BATCH_ROWS}
+"""
+
+_PROGRESS = """
+SELECT count(e.model) AS embedded, count(*) AS total
+FROM memory m LEFT JOIN embedding e ON e.memory_id = m.id AND e.version = m.version AND e.model = $2
+WHERE m.account_id = $1 AND m.state = 'live'
 """
 
 # Nothing is stored if a worker with another model has taken the account meanwhile.
@@ -78,8 +83,8 @@ WHERE e.version < excluded.version OR e.model <> $2
 """
 
 
-async def changes(account_id: UUID, model: str | None, after: Cursor, count: int) -> list[Row]:
-    return await rows(_CHANGES, account_id, model, *after, count)
+async def changes(account_id: UUID, model: str | None, after: Cursor) -> list[Row]:
+    return await rows(_CHANGES, account_id, model, *after)
 
 
 async def live_ids(account_id: UUID) -> set[bytes]:
@@ -90,7 +95,7 @@ async def live_ids(account_id: UUID) -> set[bytes]:
     return set(np.frombuffer(row["ids"] or b"", "V16").tolist())
 
 
-async def vectors_of(account_id: UUID, model: str, ids: Sequence[UUID]) -> list[Row]:
+async def vectors_of(account_id: UUID, model: str | None, ids: Sequence[UUID]) -> list[Row]:
     statement = """SELECT memory_id AS id, version, vectors FROM embedding
                    WHERE memory_id = ANY($3) AND account_id = $1 AND model = $2"""
     return await rows(statement, account_id, model, ids)
@@ -105,9 +110,7 @@ def decoded(found: Sequence[Row]) -> list[tuple[UUID, int, Floats]]:
 
 
 async def progress(account_id: UUID, model: str | None) -> tuple[int, int]:
-    statement = f"""SELECT count(e.model) AS embedded, count(*) AS total FROM memory m
-                    LEFT JOIN {_CURRENT_VECTORS} WHERE m.account_id = $1 AND m.state = 'live'"""
-    [row] = await rows(statement, account_id, model)
+    [row] = await rows(_PROGRESS, account_id, model)
     return row["embedded"], row["total"]
 
 
@@ -124,9 +127,9 @@ async def claim(account_id: UUID, model: str, insist: bool) -> tuple[Cursor, Cur
     return None
 
 
-async def unembedded(account_id: UUID, model: str, after: Cursor, count: int) -> list[Row]:
+async def unembedded(account_id: UUID, model: str, after: Cursor) -> list[Row]:
     """The next changes, with `content` null for those that need no vectors."""
-    return await rows(_UNEMBEDDED, account_id, model, *after, count)
+    return await rows(_UNEMBEDDED, account_id, model, *after)
 
 
 async def save(account_id: UUID, model: str, reached: Cursor, owners: Sequence[Row], vectors: Floats) -> None:
