@@ -1,16 +1,15 @@
 """How a command calls a running server."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from app.cli.database import fail
+from app.cli.hosts.connection import Connection
 
 if TYPE_CHECKING:
     import httpx
 
-DEFAULT_URL = "http://127.0.0.1:8402"
 WAIT_SECONDS = 60
 
 
@@ -19,7 +18,8 @@ def server() -> "Iterator[httpx.Client]":
     """A client for REVELL_URL that sends REVELL_API_KEY. A server that cannot be reached ends the command."""
     import httpx
 
-    url, key = os.environ.get("REVELL_URL") or DEFAULT_URL, os.environ.get("REVELL_API_KEY", "").strip()
+    connection = Connection.from_environment()
+    url, key = connection.url, connection.key
     if not (key and key.isascii() and key.isprintable()):
         fail("Set REVELL_API_KEY to your key. `revell account create NAME` makes an account and its keys.")
     try:

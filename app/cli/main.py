@@ -5,10 +5,12 @@ from collections.abc import Callable
 import typer
 
 from app.cli import account, backup, memories, serve
+from app.cli.hosts import commands as hosts
 
 PANELS: dict[str, list[Callable[..., None]]] = {
     "Run the service": [serve.serve, backup.backup, backup.restore],
     "Use a running server": [memories.boot, memories.remember, memories.recall],
+    "Connect an agent": [hosts.install, hosts.uninstall, hosts.doctor, hosts.mcp, hosts.hook],
 }
 
 cli = typer.Typer(
