@@ -1,0 +1,77 @@
+"""The import operations."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, WithJsonSchema
+
+from app.core.inputs import LISTED, Input, Label, Note, about, storable
+from app.core.operation import operation
+from app.core.viewer import Viewer
+from app.db.kinds import Role
+from app.memory.drafts import RememberInput
+from app.transfer.entries import Entry, Reading, fitted
+from app.transfer.files import File, Place
+from app.transfer.formats import ImportFormat
+from app.transfer.job import ImportJob
+from app.transfer.readers.detection import identify
+from app.transfer.report import ImportReport
+
+INLINE_ITEMS_MAX = 1_000
+
+Format = Annotated[ImportFormat | None, about("Detected by default.")]
+User = Annotated[Label | None, about("For mem0: the user_id to take, or * for all.")]
+DryRun = Annotated[bool, about("Only report.")]
+
+# Spelling these arguments out a second time would take a tenth of the room for all the MCP tools.
+Remembered = Annotated[RememberInput, WithJsonSchema({"type": "object"})]
+
+
+class FileInput(Input):
+    """A file to import."""
+
+    name: Note
+    """Its path, such as memory/2026-03-01.md."""
+    text: Annotated[str, BeforeValidator(storable)]
+    """What it holds."""
+
+
+async def _run(viewer: Viewer, formats: list[ImportFormat], reading: Reading, dry_run: bool) -> ImportReport:
+    with closing(ImportJob(viewer, formats, dry_run=dry_run)) as job:
+        await job.prepare(reading)
+        return await job.finish()
+
+
+@operation(by=Role.AGENT, own_transactions=True)
+async def import_files(
+    viewer: Viewer,
+    *,
+    files: Annotated[
+        list[FileInput], Field(min_length=1, max_length=INLINE_ITEMS_MAX), LISTED, about("The files.")
+    ],
+    format: Format = None,
+    user: User = None,
+    dry_run: DryRun = False,
+) -> ImportReport:
+    """Import an export, Markdown or another program's memory files. Adds only what is new."""
+    source = identify([File.of_text(file.name, file.text) for file in files], format, user)
+    return await _run(viewer, source.formats, source.read(), dry_run)
+
+
+@operation(by=Role.AGENT, own_transactions=True)
+async def import_memories(
+    viewer: Viewer,
+    *,
+    memories: Annotated[list[Remembered], Field(max_length=INLINE_ITEMS_MAX), LISTED, about("The memories.")],
+    source: Annotated[Label | None, about("Where they come from.")] = None,
+    dry_run: DryRun = False,
+) -> ImportReport:
+    """Store many at once, each with the arguments of remember. Adds only what is new."""
+    return await _run(viewer, [ImportFormat.MEMORIES], _entries(memories, source), dry_run)
+
+
+def _entries(memories: Sequence[RememberInput], source: str | None) -> Reading:
+    for number, memory in enumerate(memories, 1):
+        draft = memory.draft(ImportFormat.MEMORIES.value, source)
+        yield from fitted(Entry(Place(source or "memories", number), draft))

@@ -1,0 +1,49 @@
+"""Many rows in one statement. Every rule has been applied by the time they come here."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from itertools import islice
+from typing import Any
+from uuid import UUID
+
+import orjson
+from tortoise import Model
+
+from app.db.kinds import State
+from app.db.models.base import new_id
+from app.db.sql import rows
+from app.memory.store import default_wording
+from app.transfer.entries import Entry
+from app.transfer.records import MemoryRecord
+from app.transfer.staging import BATCH_ROWS
+
+Row = dict[str, Any]
+
+_FRESH = {
+    "state": State.LIVE,
+    "version": 1,
+    "was_held": False,
+    "removed_at": None,
+    "archive_note": None,
+    "kept_version": None,
+}
+
+
+def memory_row(entry: Entry, at: datetime) -> Row:
+    history: Row = _FRESH | {"created_at": at, "updated_at": at}
+    if isinstance(entry.record, MemoryRecord):
+        history = {name: getattr(entry.record, name) for name in history}
+    wording = entry.draft.over(default_wording(min(entry.file_time or at, at)))
+    return {"id": new_id(), **entry.address._asdict(), **wording, **history}
+
+
+async def insert_all(model: type[Model], account_id: UUID, new_rows: Iterable[Row]) -> None:
+    table, remaining = model._meta.db_table, iter(new_rows)
+    while batch := list(islice(remaining, BATCH_ROWS)):
+        columns = ", ".join(batch[0])
+        await rows(
+            f"INSERT INTO {table} (account_id, {columns}) "
+            f"SELECT $1, {columns} FROM json_populate_recordset(NULL::{table}, $2::text::json)",
+            account_id,
+            orjson.dumps(batch, default=str).decode(),
+        )

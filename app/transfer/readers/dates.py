@@ -1,0 +1,89 @@
+"""Dates as people and programs spell them. One that could be read two ways is never guessed."""
+
+import re
+import unicodedata
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Annotated
+
+from dateutil import parser
+from pydantic import BeforeValidator, TypeAdapter
+
+from app.core.inputs import Moment
+
+_MOMENT = TypeAdapter[datetime](Moment)
+_DATE_CHARS_MAX = 80
+_ZONE_HOURS = {
+    "EST": -5,
+    "EDT": -4,
+    "CDT": -5,
+    "MST": -7,
+    "MDT": -6,
+    "PST": -8,
+    "PDT": -7,
+    "CET": 1,
+    "CEST": 2,
+}
+_UNIX_TIME = re.compile(r"\d{9,13}(\.\d+)?")
+_EAST_ASIAN = re.compile(r"(\d{4})\s*[年년]\s*(\d\d?)\s*[月월]\s*(\d\d?)\s*[日일]?")
+# JavaScript's `GMT+0900 (Japan Standard Time)`, whose sign dateutil would take the POSIX way round.
+_NAMED_OFFSET = re.compile(r"\b[A-Z]{3,4}(?=[+-]\d)|\s*\([^()]*\)$")
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_YEAR = r"(?:19|20)\d\d"
+_GAP = r"[-_.,/ ]{1,2}"
+_IN_NAME = re.compile(
+    rf"(?<!\d)(?:{_YEAR}{_GAP}(?:\d\d?|{_MONTH}){_GAP}{_DAY}|{_YEAR}[01]\d[0-3]\d"
+    rf"|(?:{_DAY}{_GAP}(?:\d\d?|{_MONTH})|{_MONTH}{_GAP}{_DAY}){_GAP}{_YEAR})(?!\d)",
+    re.IGNORECASE,
+)
+
+
+def moment(value: object) -> datetime | None:
+    """ISO 8601, Unix time in seconds or milliseconds, or a date in words. A time with no zone is UTC."""
+    if value is None or not (text := str(value).strip()):
+        return None
+    with suppress(ValueError):
+        return _in_utc(text if _UNIX_TIME.fullmatch(text) else datetime.fromisoformat(text))
+    readings = _readings(_NAMED_OFFSET.sub("", _plain(text))) if len(text) <= _DATE_CHARS_MAX else set()
+    if len(readings) != 1:
+        cause = "could be read as more than one date" if readings else "is not a date"
+        raise ValueError(f"{cause}; write it as 2026-03-01 or 2026-03-01T09:30:00Z")
+    return readings.pop()
+
+
+def date_in_name(name: str) -> datetime | None:
+    found = _IN_NAME.findall(_plain(name))
+    return moment(re.sub(_GAP, "-", found[-1])) if found else None
+
+
+def _plain(text: str) -> str:
+    return _EAST_ASIAN.sub(r"\1-\2-\3 ", unicodedata.normalize("NFKC", text))
+
+
+def _in_utc(value: object) -> datetime:
+    return _MOMENT.validate_python(value)
+
+
+def _readings(text: str) -> set[datetime]:
+    """Two defaults expose a missing part, and two orders expose 01/02/2026."""
+    day_first = not re.match(r"\d{4}", text)
+    try:
+        return {
+            _in_utc(parser.parse(text, default=default, dayfirst=order, tzinfos=_zone))
+            for default, order in (
+                (datetime(2000, 1, 1, tzinfo=UTC), False),
+                (datetime(2004, 3, 3, tzinfo=UTC), day_first),
+            )
+        }
+    except (ValueError, ArithmeticError):
+        return set()
+
+
+def _zone(name: str | None, offset_seconds: int | None) -> int:
+    if offset_seconds is None and name and name not in _ZONE_HOURS:
+        raise ValueError("unknown zone")
+    return _ZONE_HOURS.get(name or "", 0) * 3600 if offset_seconds is None else offset_seconds
+
+
+AnyMoment = Annotated[datetime | None, BeforeValidator(moment)]

@@ -1,0 +1,65 @@
+"""What mem0's `get_all` returns, from the library or the platform."""
+
+from itertools import islice
+from typing import Any
+
+from pydantic import AliasChoices, BaseModel, Field
+
+from app.core.inputs import printable
+from app.transfer.entries import Note, Reading, checked, entries, labels
+from app.transfer.files import File
+from app.transfer.formats import ImportFormat
+from app.transfer.readers.dates import AnyMoment
+from app.transfer.readers.json_values import values
+
+EVERY_USER = "*"
+_USERS_NAMED_MAX = 20
+
+
+class _Memory(BaseModel, coerce_numbers_to_str=True):
+    memory: str | None
+    user_id: str | None = None
+    categories: list[str] | str | None = None
+    metadata: dict[str, Any] | None = None
+    created_at: AnyMoment = None
+    updated_at: AnyMoment = None
+
+
+class _Relation(BaseModel):
+    source: str
+    relationship: str
+    target: str = Field(validation_alias=AliasChoices("target", "destination"))
+
+
+def read(file: File, user: str | None) -> Reading:
+    users: dict[str, None] = {}
+    for place, value in values(file, lists=("results", "memories", "relations")):
+        if isinstance(value, dict) and "relationship" in value:
+            link = checked(_Relation, value, place)
+            if user in (None, EVERY_USER):
+                yield from entries(
+                    place, ImportFormat.MEM0, f"{link.source} {link.relationship} {link.target}"
+                )
+            else:
+                yield Note(place, "A graph relation does not say which user it belongs to.")
+            continue
+        memory = checked(_Memory, value, place)
+        if memory.user_id:
+            users[memory.user_id] = None
+        if memory.user_id and user not in (None, EVERY_USER, memory.user_id):
+            yield Note(place, "It belongs to another user.")
+            continue
+        tags = labels({"tags": memory.categories, "user_id": memory.user_id if user == EVERY_USER else None})
+        tags += labels(memory.metadata or {})
+        occurred_at = memory.created_at or memory.updated_at
+        yield from entries(place, ImportFormat.MEM0, memory.memory or "", tags=tags, occurred_at=occurred_at)
+    _check_choice(file, user, users)
+
+
+def _check_choice(file: File, user: str | None, users: dict[str, None]) -> None:
+    if (user is None and len(users) > 1) or (users and user not in (None, EVERY_USER, *users)):
+        named = ", ".join(map(printable, islice(users, _USERS_NAMED_MAX)))
+        raise file.at().damaged(
+            f"has memories for these values of user_id: {named}. Choose one with the option `user` "
+            f"(--user), or all of them with '{EVERY_USER}'"
+        )

@@ -1,0 +1,35 @@
+"""An import's report as text, for the command line and for a model. It takes the report's JSON."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from app.core.prose import INDENT, counted, one_line
+from payments.money import dollars
+
+
+def describe(report: Mapping[str, Any]) -> str:
+    return "\n".join(_lines(report))
+
+
+def _lines(report: Mapping[str, Any]) -> Iterator[str]:
+    verb = "Would store" if report["dry_run"] else "Restored" if report["restored"] else "Stored"
+    price = f" for {dollars(int(report['price']))}" if int(report["price"]) else ""
+    known = f" {report['already_imported']:,} already imported." if report["already_imported"] else ""
+    stored = counted(report["stored"], "memory", "memories")
+    yield f"{verb} {stored}{price}, read as {', '.join(report['formats'])}.{known}"
+    for each in report["destinations"]:
+        where = "/".join(filter(None, (each["type"], each["category"])))
+        yield f"{INDENT}{one_line(each['file'] or 'other files')}: {each['count']:,} {where}"
+    for title in ("changed", "skipped"):
+        for note in report[title]:
+            yield f"{title.capitalize()} ({note['count']:,}): {note['reason']}"
+            yield from (f"{INDENT}{place}" for place in note["places"])
+    for edit in report["pending_edits"]:
+        cancel = "" if report["dry_run"] else f" Pending edit {edit['id']} can be cancelled until then."
+        yield (
+            f"Held by the Guardian: {edit['category']}/{one_line(edit['key'])} takes effect at "
+            f"{edit['activates_at'][:16]} UTC ({'; '.join(edit['concerns'])}).{cancel}"
+        )
+    if report["flagged"]:
+        flagged = counted(report["flagged"], "memory", "memories")
+        yield f"The detectors noticed a role assignment or a hidden order in {flagged}. Nothing is blocked."
