@@ -12,6 +12,8 @@ from app.cli.database import database_url, fail, with_database
 if TYPE_CHECKING:
     from app.db.backup import Backups
 
+TABLES_WITHOUT_MODELS = {"tortoise_migrations", "rate_window"}
+
 
 def backup(
     file: Annotated[Path | None, typer.Argument(help="A new file. Default: revell-TIME.dump")] = None,
@@ -39,7 +41,7 @@ def restore(
     async def survey() -> tuple[int, set[str]]:
         assert Tortoise.apps
         ours = {model._meta.db_table for model in Tortoise.apps.get_models_iterable()}
-        return await Account.all().count(), await _tables(backups.url) - ours - {"tortoise_migrations"}
+        return await Account.all().count(), await _tables(backups.url) - ours - TABLES_WITHOUT_MODELS
 
     with _backups() as backups:
         accounts, strangers = with_database(survey)

@@ -1,11 +1,24 @@
 import os
+import shlex
 import signal
+import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from app.cli.database import check_settings, database_url, fail, with_database
+
+NEXT_STEP = """\
+Next, in another terminal, connect your agent:
+
+  export REVELL_URL={address} REVELL_API_KEY={key}
+  {revell} install claude-code
+
+`install --help` lists the other hosts. Any MCP client can use {address}/mcp
+with the agent key as its bearer token, and GraphiQL is at {address}/graphql
+"""
 
 
 def serve(
@@ -31,10 +44,9 @@ def _serve(host: str, port: int, workers: int) -> None:
     except OSError as error:
         fail(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --host or --port.")
     with listener, database_url() as url:
-        address = _local_url(*listener.getsockname()[:2])
-        _tell_workers(database_url=url, local_url=address, workers=str(workers))
+        _tell_workers(database_url=url, local_url=_local_url(*listener.getsockname()[:2]))
         fetch_model(progress=True)
-        with_database(lambda: _welcome(address))
+        with_database(_welcome)
         if not run(listener, workers):
             fail("The server could not start. The log above says why.")
 
@@ -51,15 +63,17 @@ def _tell_workers(**values: str) -> None:
     settings.cache_clear()
 
 
-async def _welcome(address: str) -> None:
+async def _welcome() -> None:
     from app.accounts.creation import create_first_account
+    from app.core.settings import settings
 
+    address = settings().base_url
     if first := await create_first_account():
-        typer.echo(f"""
-Your first account is ready. Keep these keys: they are shown only this once.
-
-  Account    {first.tenant_id}
-  Agent key  {first.agent_key}
-  Human key  {first.human_key}
-""")
+        typer.echo(f"\nYour first account is ready. {first.announcement()}")
+        typer.echo(NEXT_STEP.format(address=address, key=first.agent_key, revell=_own_command()))
     typer.echo(f"Revell is starting on {address}. Ctrl-C stops it.")
+
+
+def _own_command() -> str:
+    """The path that works in another terminal, where a clone's environment is not on the PATH."""
+    return shlex.quote(str(Path(sys.argv[0]).absolute()))

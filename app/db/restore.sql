@@ -49,7 +49,9 @@ BEGIN
     END IF;
 
     -- Workers trust their caches by revision, so the restored rows need one that no worker has seen.
-    UPDATE account SET revision = greatest(revision + 1, fresh), purge_revision = greatest(revision + 1, fresh);
+    fresh := greatest(fresh, max(revision) + 1) FROM account;
+    UPDATE account SET revision = fresh, purge_revision = fresh;
+    UPDATE memory SET revision = fresh;
     UPDATE api_key SET revoked_at = revoked_key.revoked_at FROM revoked_key WHERE api_key.id = revoked_key.id;
 END $$;
 ANALYZE;

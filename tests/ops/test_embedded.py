@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from app.db.embedded import EmbeddedDatabaseError, database, installed_binaries
-from bench.running import gone, postmaster, wait_for
+from tests.ops.processes import gone, postmaster, wait_for, with_descendants
 
 HOLDER = """
 import sys, pathlib
@@ -28,8 +28,7 @@ def holder(data_dir):
 
 
 def family(data_dir):
-    keeper = postmaster(data_dir).parent()
-    return [keeper, *keeper.children(recursive=True)]
+    return with_descendants(postmaster(data_dir).ppid())
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,36 @@
+"""Finding, and waiting for, the processes that a test or a fault script has started."""
+
+import time
+from contextlib import suppress
+
+import psutil
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Still waiting after {seconds} seconds")
+        time.sleep(0.03)
+
+
+def postmaster(data_dir):
+    return psutil.Process(int((data_dir / "postgres/postmaster.pid").read_text().split()[0]))
+
+
+def with_descendants(pid):
+    parent = psutil.Process(pid)
+    return [parent, *parent.children(recursive=True)]
+
+
+def workers_of(served):
+    parent = psutil.Process(served.process.pid)
+    return [child for child in parent.children() if "spawn_main" in str(child.cmdline())] or [parent]
+
+
+def gone(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                return False
+    return True
