@@ -10,17 +10,19 @@ from starlette.middleware.cors import CORSMiddleware
 
 from app.accounts.rates import drop_ended_windows
 from app.accounts.sessions import drop_ended_sessions
+from app.accounts.signup import remove_unused_accounts
 from app.boot.serving import drop_stale_boots
 from app.core.settings import settings
 from app.dashboard import routes as dashboard
 from app.db.connection import connected
 from app.search.engine import engine
-from app.tools import openapi, rest
+from app.tools import entrance, openapi, rest
 from app.tools.mcp import McpEndpoint
 from app.web import health, metrics
 from app.web.chores import doing
 from app.web.edge import Edge, routing_problem
 from app.web.logs import configure_logs
+from app.web.paywall import paywall
 from schema import http as graphql
 
 EXPOSED_HEADERS = ("PAYMENT-REQUIRED", "PAYMENT-RESPONSE", "Retry-After", "X-Request-Id")
@@ -41,7 +43,8 @@ def create_app() -> Starlette:
             connected(database_url, config.pool_size),
             engine.running(),
             mcp.running(),
-            doing(drop_stale_boots, drop_ended_windows, drop_ended_sessions),
+            paywall.running(),
+            doing(drop_stale_boots, drop_ended_windows, remove_unused_accounts, drop_ended_sessions),
         ):
             yield
 
@@ -51,6 +54,7 @@ def create_app() -> Starlette:
             *graphql.routes,
             mcp.route,
             *rest.routes,
+            *entrance.routes,
             *openapi.routes,
             *health.routes,
             *metrics.routes,
@@ -65,6 +69,7 @@ def create_app() -> Starlette:
                 expose_headers=EXPOSED_HEADERS,
             ),
             Middleware(Edge),
+            *paywall.middleware(),
         ],
         exception_handlers={HTTPException: routing_problem},
         lifespan=lifespan,

@@ -20,6 +20,7 @@ from payments.errors import ChainUnavailable, NotSubmitted, PaymentPending
 from payments.evidence import Outcome, outcome_of
 from payments.models import Payment, Status
 from payments.settings import PaymentSettings
+from payments.signin import SignIns
 from payments.submitters import Facilitator, Relayer, Submitter
 from payments.till import Customer
 from payments.wire import read_payment
@@ -32,6 +33,7 @@ log = structlog.get_logger()
 class Cashier:
     def __init__(self, chain: Chain, submitter: Submitter, app: Accounts) -> None:
         self.chain, self.settings = chain, chain.settings
+        self.sign_ins = SignIns(chain)
         self._submitter, self._app = submitter, app
         self._submissions: set[asyncio.Task[bool]] = set()
 

@@ -12,6 +12,10 @@ class PaymentError(Exception):
     status: ClassVar[int]
     reason: str | None = None
 
+    @property
+    def retry_after_seconds(self) -> int | None:
+        return 2 if self.status == 503 else None
+
 
 class InsufficientCredit(PaymentError):
     code, status = "PAYMENT_REQUIRED", 402

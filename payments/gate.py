@@ -7,7 +7,6 @@ gate never reads a body, and what is priced cannot differ from what runs.
 import base64
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import orjson
 from starlette.datastructures import Headers, MutableHeaders
@@ -16,12 +15,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from payments.errors import WrongVersion
 from payments.till import Till, Turnaway, attending
-
-if TYPE_CHECKING:
-    from payments.cashier import Cashier
-
-PATH_CHARS_MAX = 200
-RETRY_AFTER_SECONDS = 2
 
 
 def encode(value: object) -> str:
@@ -39,17 +32,14 @@ def _offered(scope: Scope) -> object:
 class Gate:
     app: ASGIApp
     paths: tuple[str, ...]
-    cashier: "Callable[[], Cashier]"
-    origin_of: Callable[[Scope], str]
+    open_till: Callable[[Scope, object], Till | None]
     render: Callable[[Scope, Turnaway], Response]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or not scope["path"].startswith(self.paths):
+        gated = scope["type"] == "http" and scope["path"].startswith(self.paths)
+        if not (gated and (till := self.open_till(scope, _offered(scope)))):
             await self.app(scope, receive, send)
             return
-        origin = self.origin_of(scope)
-        # Never the query string, which can hold memory text.
-        till = Till(self.cashier(), origin, origin + scope["path"][:PATH_CHARS_MAX], _offered(scope))
         replaced = False
 
         async def send_with_receipt(message: Message) -> None:
@@ -77,6 +67,4 @@ class Gate:
         response.headers["Cache-Control"] = "no-store"
         if turnaway.challenge:
             response.headers["PAYMENT-REQUIRED"] = encode(turnaway.challenge)
-        elif response.status_code == 503:
-            response.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
         return response

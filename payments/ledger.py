@@ -11,7 +11,7 @@ from tortoise.backends.base.client import TransactionalDBClient
 from tortoise.connection import get_connection
 
 from payments.errors import InsufficientCredit
-from payments.models import Balance, Payment
+from payments.models import Balance, Payment, Wallet
 
 RESERVATION_LIFE = timedelta(seconds=30)
 
@@ -100,7 +100,8 @@ async def release_abandoned() -> None:
         await release(row["id"])
 
 
-async def forfeit(account_id: UUID) -> None:
-    """Close a deleted account's books with a last entry. Its earlier entries stay."""
+async def close_books(account_id: UUID) -> None:
+    """For a deleted account. Its entries and payments stay, so that none can be credited again."""
+    await Wallet.filter(account_id=account_id).delete()
     await _run("DELETE FROM reservation WHERE account_id = $1", account_id)
     await _run(_FORFEIT, account_id)

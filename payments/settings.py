@@ -82,19 +82,20 @@ class PaymentSettings(BaseSettings):
             raise ValueError(f"Payments are half set up. Also set {', '.join(missing)}, or unset the rest.")
         if self.facilitator_url and self.relayer_key:
             raise ValueError("Set REVELL_FACILITATOR_URL or REVELL_RELAYER_KEY, not both.")
-        self.asset = self.asset or _usdc(self.network)
+        self.asset = self.asset or usdc_on(self.network)
+        if not self.asset:
+            raise ValueError(f"No USDC is known on {self.network}. Set REVELL_ASSET to an EIP-3009 token.")
         if self.asset == self.pay_to:
             raise ValueError("REVELL_PAY_TO is the token's own address, where money would be lost.")
         return self
 
 
-def _usdc(network: str) -> str:
+def usdc_on(network: str) -> str:
+    """USDC's address on that network, or nothing."""
     from x402.mechanisms.evm.default_assets import DEFAULT_ASSETS
 
-    for token in DEFAULT_ASSETS.get(network, []):
-        if token["symbol"] == "USDC":
-            return _address(token["asset"])
-    raise ValueError(f"No USDC is known on {network}. Set REVELL_ASSET to an EIP-3009 dollar token.")
+    tokens = DEFAULT_ASSETS.get(network, [])
+    return next((_address(token["asset"]) for token in tokens if token["symbol"] == "USDC"), "")
 
 
 def explain(error: ValidationError) -> str:

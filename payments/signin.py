@@ -1,17 +1,20 @@
 """x402's sign-in-with-x: an EIP-4361 message over a nonce that we issued and accept once."""
 
 import secrets
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from eth_account.messages import defunct_hash_message
+from eth_account.messages import defunct_hash_message, encode_defunct
+from eth_account.signers.local import LocalAccount
 from hexbytes import HexBytes
 from pydantic import AwareDatetime, Field, TypeAdapter, ValidationError
 
 from payments import wire
 from payments.chain import Chain, key_signed
 from payments.errors import SignInRefused
+from payments.gate import encode
 from payments.models import SignInNonce
 
 HEADER = "SIGN-IN-WITH-X"
@@ -67,49 +70,63 @@ def _stamp(moment: datetime) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-async def challenge(uri: str, network: str) -> dict[str, Any]:
-    """An x402 challenge that asks for a signature and no money."""
-    now, nonce = datetime.now(UTC), secrets.token_hex(16)
-    await SignInNonce.filter(expires_at__lt=now).delete()
-    await SignInNonce.create(nonce=nonce, expires_at=now + NONCE_LIFE)
-    info = {
-        "domain": urlsplit(uri).netloc,
-        "uri": uri,
-        "statement": STATEMENT,
-        "version": "1",
-        "nonce": nonce,
-        "issuedAt": _stamp(now),
-        "expirationTime": _stamp(now + NONCE_LIFE),
-    }
-    chains = [{"chainId": network, "type": "eip191"}]
-    return {
-        "x402Version": 2,
-        "error": "sign_in_required",
-        "resource": {"url": uri, "description": STATEMENT, "mimeType": "application/json"},
-        "accepts": [],
-        "extensions": {"sign-in-with-x": {"info": info, "supportedChains": chains, "schema": _SCHEMA}},
-    }
+def sign(extension: dict[str, Any], wallet: LocalAccount) -> str:
+    """The client's side: the header that answers a challenge."""
+    fields = extension["info"] | extension["supportedChains"][0] | {"address": wallet.address}
+    message = Proof.model_validate(fields | {"signature": "00"}).message()
+    return encode(
+        fields | {"signature": wallet.sign_message(encode_defunct(text=message)).signature.to_0x_hex()}
+    )
 
 
-async def wallet_of(header: str, uri: str, chain: Chain) -> str:
-    """The wallet that signed this header. Spends the nonce."""
-    proof = wire.parse(Proof, wire.decode(header, HEADER), HEADER)
-    _check_scope(proof, uri, chain.settings.network)
-    _check_times(proof)
-    issued = SignInNonce.filter(nonce=proof.nonce, expires_at__gt=datetime.now(UTC))
-    stale = SignInRefused("invalid_siwx_nonce", "The nonce is used, expired or not ours. Ask for a new one.")
-    if not await issued.exists():
-        raise stale
-    digest, signature = defunct_hash_message(text=proof.message()), HexBytes(proof.signature)
-    # The key comes first, so that an ordinary wallet can get back in while the chain is away.
-    if not (
-        key_signed(proof.address, digest, signature)
-        or await chain.contract_signed(proof.address, digest, signature)
-    ):
-        raise SignInRefused("invalid_siwx_signature", "The signature is not that wallet's.")
-    if not await issued.delete():
-        raise stale
-    return proof.address
+@dataclass(frozen=True)
+class SignIns:
+    chain: Chain
+
+    async def challenge(self, uri: str) -> dict[str, Any]:
+        """An x402 challenge that asks for a signature and no money."""
+        now, nonce = datetime.now(UTC), secrets.token_hex(16)
+        await SignInNonce.filter(expires_at__lt=now).delete()
+        await SignInNonce.create(nonce=nonce, expires_at=now + NONCE_LIFE)
+        info = {
+            "domain": urlsplit(uri).netloc,
+            "uri": uri,
+            "statement": STATEMENT,
+            "version": "1",
+            "nonce": nonce,
+            "issuedAt": _stamp(now),
+            "expirationTime": _stamp(now + NONCE_LIFE),
+        }
+        chains = [{"chainId": self.chain.settings.network, "type": "eip191"}]
+        return {
+            "x402Version": 2,
+            "error": "sign_in_required",
+            "resource": {"url": uri, "description": STATEMENT, "mimeType": "application/json"},
+            "accepts": [],
+            "extensions": {"sign-in-with-x": {"info": info, "supportedChains": chains, "schema": _SCHEMA}},
+        }
+
+    async def wallet_of(self, header: str, uri: str) -> str:
+        """The wallet that signed this header. Spends the nonce."""
+        proof = wire.parse(Proof, wire.decode(header, HEADER), HEADER)
+        _check_scope(proof, uri, self.chain.settings.network)
+        _check_times(proof)
+        issued = SignInNonce.filter(nonce=proof.nonce, expires_at__gt=datetime.now(UTC))
+        stale = SignInRefused(
+            "invalid_siwx_nonce", "The nonce is used, expired or not ours. Ask for a new one."
+        )
+        if not await issued.exists():
+            raise stale
+        digest, signature = defunct_hash_message(text=proof.message()), HexBytes(proof.signature)
+        # The key comes first, so that an ordinary wallet can get back in while the chain is away.
+        if not (
+            key_signed(proof.address, digest, signature)
+            or await self.chain.contract_signed(proof.address, digest, signature)
+        ):
+            raise SignInRefused("invalid_siwx_signature", "The signature is not that wallet's.")
+        if not await issued.delete():
+            raise stale
+        return proof.address
 
 
 def _check_scope(proof: Proof, uri: str, network: str) -> None:

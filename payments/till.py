@@ -22,6 +22,7 @@ from payments.money import OFFER_MAX, dollars
 if TYPE_CHECKING:
     from payments.cashier import Cashier
 
+URL_CHARS_MAX = 500
 NO_WALLET = (
     "No wallet is linked to this account, so you cannot recover a lost key. "
     "Link one with `revell sign-in --link`, or by signing in at /api/v1/session under your key."
@@ -49,7 +50,7 @@ class Till:
     def __init__(self, cashier: "Cashier", origin: str, resource: str, offered: object) -> None:
         """`offered` is the payment as it was sent, None, or the error to refuse it with."""
         self.cashier, self.origin = cashier, origin
-        self._resource, self._offered = resource, offered
+        self._resource, self._offered = resource[:URL_CHARS_MAX], offered
         self._asking = cashier.settings.top_up
         self._refusal: PaymentError | None = None
         self._worked = False

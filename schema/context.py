@@ -15,6 +15,8 @@ REPLY_CHARS_MAX = 16_000_000
 class Context:
     # A missing or bad key refuses only the fields that need one.
     caller: Viewer | Refusal
+    # Whom to count a field that needs no key against.
+    client_host: str = ""
     notices: list[str] = field(default_factory=list)
     loaders: dict[Hashable, DataLoader[Any, Any]] = field(default_factory=dict)
     reply_chars: int = 0

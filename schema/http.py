@@ -17,6 +17,7 @@ from app.web.problems import headers_for, refusal_for
 from schema.context import Context
 from schema.documents import BadDocument
 from schema.errors import refusal_error, request_error
+from schema.pricing import pay_for
 from schema.requests import GraphQLRequest, read_request
 from schema.root import executable
 
@@ -49,13 +50,15 @@ async def endpoint(request: Request) -> Response:
 
 
 async def _context(request: Request) -> Context:
+    host = request.client.host if request.client else ""
     try:
-        return Context(await current_viewer(request))
+        return Context(await current_viewer(request), host)
     except Unauthenticated as refusal:
-        return Context(refusal)
+        return Context(refusal, host)
 
 
 async def _execute(asked: GraphQLRequest, context: Context) -> ExecutionResult:
+    await pay_for(asked, context)
     result = execute(
         executable,
         asked.document,

@@ -8,12 +8,14 @@ from app.core.operation import operation
 from app.core.viewer import Viewer
 from app.core.views import Done
 from app.db.kinds import Role
+from payments.ledger import close_books
 
 
 async def erase_account(account_id: UUID) -> None:
-    """Every table of the account's cascades from its row."""
+    """Every table of the account's cascades from its row. Only the record of its money stays."""
     account = await lock_account(account_id)
     await account.delete()
+    await close_books(account_id)
 
 
 @operation(by=Role.AGENT)

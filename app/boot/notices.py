@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from datetime import datetime
 
+from app.accounts.billing import billing_notices
 from app.accounts.keys import working_keys
 from app.core.clock import ago
 from app.core.prose import counted, one_line
@@ -30,6 +31,7 @@ async def notices_for(viewer: Viewer, account: Account, at: datetime) -> list[st
     notices += [notice async for notice in _identity_changes(account, at)]
     notices += [notice async for notice in _waiting(account, at)]
     notices += await _new_keys(viewer, at)
+    notices += await billing_notices(viewer, account)
     return notices
 
 

@@ -14,18 +14,17 @@ WAIT_SECONDS = 60
 
 
 @contextmanager
-def server() -> "Iterator[httpx.Client]":
+def server(*, keyed: bool = True) -> "Iterator[httpx.Client]":
     """A client for REVELL_URL that sends REVELL_API_KEY. A server that cannot be reached ends the command."""
     import httpx
 
     connection = Connection.from_environment()
     url, key = connection.url, connection.key
-    if not (key and key.isascii() and key.isprintable()):
+    if keyed and not (key and key.isascii() and key.isprintable()):
         fail("Set REVELL_API_KEY to your key. `revell account create NAME` makes an account and its keys.")
+    headers = {"Authorization": f"Bearer {key}"} if keyed else {}
     try:
-        with httpx.Client(
-            base_url=url, headers={"Authorization": f"Bearer {key}"}, timeout=WAIT_SECONDS
-        ) as client:
+        with httpx.Client(base_url=url, headers=headers, timeout=WAIT_SECONDS) as client:
             yield client
     except (httpx.TransportError, httpx.InvalidURL) as error:
         fail(f"Cannot reach Revell at {url} ({error}). Start it with `revell serve`, or set REVELL_URL.")

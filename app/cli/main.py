@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 import typer
 
-from app.cli import account, backup, memories, serve
+from app.cli import account, backup, devchain, memories, pay, serve, story
 from app.cli.hosts import commands as hosts
 
 PANELS: dict[str, list[Callable[..., None]]] = {
     "Run the service": [serve.serve, backup.backup, backup.restore],
     "Use a running server": [memories.boot, memories.remember, memories.recall],
     "Connect an agent": [hosts.install, hosts.uninstall, hosts.doctor, hosts.mcp, hosts.hook],
+    "Pay": [pay.pay, pay.sign_in, devchain.devchain, story.story],
 }
 
 cli = typer.Typer(

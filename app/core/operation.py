@@ -11,14 +11,12 @@ from pydantic import ValidationError, create_model
 from pydantic.fields import FieldInfo
 from tortoise.transactions import in_transaction
 
-from app.core.errors import Forbidden, InvalidInput, PaymentRequired
+from app.core.errors import Forbidden, InvalidInput
 from app.core.inputs import Arguments, Input, explain
+from app.core.metering import charge, pay_first, watched
 from app.core.viewer import Viewer
 from app.core.views import Receipt
 from app.db.kinds import Role
-from payments import ledger
-from payments.errors import InsufficientCredit
-from payments.settings import payment_settings
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -41,6 +39,7 @@ class Operation(Generic[P, R]):
     read_only: bool
     needs_words: bool
     atomic: bool
+    buys: Callable[..., int] | None = None
 
     @property
     def name(self) -> str:
@@ -49,6 +48,11 @@ class Operation(Generic[P, R]):
     @property
     def description(self) -> str:
         return " ".join((self.function.__doc__ or "").split())
+
+    @property
+    def counts(self) -> bool:
+        """Whether it can change or cost anything."""
+        return not self.read_only or self.price is not Price.FREE
 
     @cached_property
     def returns(self) -> Any:
@@ -93,17 +97,24 @@ class Operation(Generic[P, R]):
     async def run(self, viewer: Viewer, arguments: Mapping[str, Any]) -> R:
         """Call with arguments as they came from outside. A null counts as left out."""
         self._authorise(viewer)
+        checked = self.check(arguments)
+        await pay_first(
+            viewer, int(self.price is not Price.FREE), self.buys(**checked) if self.buys else None
+        )
+        with watched(counts=self.counts):
+            if not self.atomic:
+                return await self._run_and_charge(viewer, checked)
+            async with in_transaction():
+                return await self._run_and_charge(viewer, checked)
+
+    def check(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         given: dict[str, Any] = {name: {} for name in self.groups} | {
             k: v for k, v in arguments.items() if v is not None
         }
         try:
-            checked = self.arguments.model_validate(given)
+            return vars(self.arguments.model_validate(given))
         except ValidationError as error:
             raise explain(error, skip=frozenset(self.groups)) from None
-        if not self.atomic:
-            return await self._run_and_charge(viewer, vars(checked))
-        async with in_transaction():
-            return await self._run_and_charge(viewer, vars(checked))
 
     def _authorise(self, viewer: Viewer) -> None:
         if self.by not in (ANYONE, viewer.role):
@@ -119,20 +130,6 @@ class Operation(Generic[P, R]):
         return result
 
 
-def price_for(viewer: Viewer, units: int = 1) -> int:
-    """What this viewer pays for so many priced operations, in atomic units."""
-    terms = payment_settings()
-    return units * terms.price if viewer.pays and terms.enabled else 0
-
-
-async def charge(viewer: Viewer, reason: str, units: int = 1) -> None:
-    if amount := price_for(viewer, units):
-        try:
-            await ledger.debit(viewer.account_id, amount, reason, viewer.reservation)
-        except InsufficientCredit:
-            raise PaymentRequired(amount) from None
-
-
 def operation(
     *,
     by: Role | None,
@@ -140,14 +137,18 @@ def operation(
     read_only: bool = False,
     needs_words: bool = False,
     own_transactions: bool = False,
+    buys: Callable[..., int] | None = None,
 ) -> Callable[[Callable[Concatenate[Viewer, P], Awaitable[R]]], Operation[P, R]]:
     """Declare an operation. It runs in one transaction unless it only reads or opens its own.
 
     `needs_words` refuses a human in summary mode outright, for work whose very outcome reveals text.
+    `buys` gives, from the arguments, the credit that has to be paid for before it runs.
     """
 
     def declare(function: Callable[Concatenate[Viewer, P], Awaitable[R]]) -> Operation[P, R]:
-        declared = Operation(function, by, price, read_only, needs_words, not (read_only or own_transactions))
+        declared = Operation(
+            function, by, price, read_only, needs_words, not (read_only or own_transactions), buys
+        )
         OPERATIONS.append(declared)
         return declared
 

@@ -100,6 +100,7 @@ class EventKind(Kind):
     KEY_CREATED = "key_created"
     KEY_REVOKED = "key_revoked"
     WALLET_LINKED = "wallet_linked"
+    WALLET_UNLINKED = "wallet_unlinked"
     BOOT_SERVED = "boot_served"
     MEMORY_WRITTEN = "memory_written"
     MEMORY_FORGOTTEN = "memory_forgotten"

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from typing import Any
 
 from mcp import MCPError, types
-from mcp.server import Server, ServerRequestContext
+from mcp.server import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.requests import Request
 from starlette.routing import Route
@@ -15,6 +15,7 @@ from starlette.types import Message, Receive, Scope, Send
 from app.boot.guide import OVERVIEW, TOPICS
 from app.core.inputs import printable
 from app.tools.catalogue import TOOLS
+from app.tools.paid_calls import Context, paid
 from app.web.authentication import current_viewer, has_key
 from app.web.bodies import json_body
 from app.web.problems import refusal_for
@@ -22,8 +23,6 @@ from app.web.problems import refusal_for
 # Replies are always JSON, so a bare curl need not ask for it.
 _ASSUMED_HEADERS = {b"accept": b"application/json, text/event-stream", b"content-type": b"application/json"}
 _ARGUMENTS = "revell.arguments"
-
-Context = ServerRequestContext[Any, Any]
 
 
 def text_result(*blocks: str, is_error: bool = False) -> types.CallToolResult:
@@ -61,7 +60,7 @@ class McpEndpoint:
             instructions=TOPICS[OVERVIEW].strip(),
             get_tool_input_schema=lambda name: listings[name].input_schema if name in listings else None,
             on_list_tools=list_tools,
-            on_call_tool=_call_tool,
+            on_call_tool=paid(_call_tool),
         )
         server.middleware.clear()  # no tracing
         self._sessions = StreamableHTTPSessionManager(server, json_response=True, stateless=True)

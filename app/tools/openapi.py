@@ -10,6 +10,7 @@ from starlette.routing import Route
 
 from app.tools.arguments import arguments_schema
 from app.tools.door import Door
+from app.tools.entrance import openapi_paths
 from app.tools.table import DOORS
 
 _PROBLEM = {
@@ -78,7 +79,7 @@ def document() -> dict[str, Any]:
         "openapi": "3.1.0",
         "info": {"title": "Revell", "version": version("revell"), "description": "Memory for AI agents."},
         "security": [{"key": []}],
-        "paths": paths,
+        "paths": paths | openapi_paths(_REFUSAL),
         "components": {
             "schemas": shared["$defs"] | {"Problem": _PROBLEM},
             "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},

@@ -11,19 +11,19 @@ PAUSE_SECONDS = 60
 Chore = Callable[[], Awaitable[object]]
 
 
-async def _repeat(chores: tuple[Chore, ...]) -> None:
+async def _repeat(chores: tuple[Chore, ...], pause_seconds: float) -> None:
     while True:
         for chore in chores:
             try:
                 await chore()
             except Exception as error:  # noqa: BLE001 - an outage must not end the loop
                 log.warning("chore failed", chore=chore.__name__, exc_info=error)
-        await asyncio.sleep(PAUSE_SECONDS)
+        await asyncio.sleep(pause_seconds)
 
 
 @asynccontextmanager
-async def doing(*chores: Chore) -> AsyncIterator[None]:
-    task = asyncio.create_task(_repeat(chores))
+async def doing(*chores: Chore, pause_seconds: float = PAUSE_SECONDS) -> AsyncIterator[None]:
+    task = asyncio.create_task(_repeat(chores, pause_seconds))
     try:
         yield
     finally:

@@ -1,0 +1,49 @@
+import signal
+from contextlib import suppress
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from app.cli.database import fail
+
+LOOPBACK = "127.0.0.1"
+
+
+def require_devchain() -> None:
+    if not (find_spec("eth") and find_spec("vyper")):
+        fail("The dev chain is an optional extra. In a clone: `uv run --extra devchain revell ...`.")
+
+
+def devchain(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8545,
+) -> None:
+    """Run a local chain with play money, a facilitator and a faucet, and print the settings for it."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        _run(port)
+
+
+def _run(port: int) -> None:
+    from app.cli.workers import bind
+
+    require_devchain()
+    try:
+        listener = bind(LOOPBACK, port)
+    except OSError as error:
+        fail(f"Cannot listen on {LOOPBACK}:{port}: {error.strerror}. Choose another --port.")
+    listener.listen()
+
+    from payments.devchain.server import AGENT, RELAYER, DevChain
+
+    chain = DevChain(f"http://{LOOPBACK}:{listener.getsockname()[1]}")
+    exports = "\n".join(f"export {name}={value}" for name, value in chain.settings().items())
+    typer.echo(f"""\
+# A development chain, for this machine only. Its money is worthless, its keys are public,
+# and it forgets everything when it stops. For `revell serve`:
+{exports}
+# To settle with a relayer, put this in the facilitator's place: {RELAYER.key.to_0x_hex()}
+# To fund another wallet: curl {chain.url}/faucet -d '{{"address": "0x..."}}'
+# A wallet with 10 test dollars, for `revell pay` (which also needs REVELL_ASSET):
+export REVELL_WALLET_KEY={AGENT.key.to_0x_hex()}""")
+    chain.serve(listener)

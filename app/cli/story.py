@@ -1,0 +1,117 @@
+"""The payment story from end to end, on a throw-away chain and server."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from app.cli.database import fail
+from app.cli.devchain import LOOPBACK, require_devchain
+
+if TYPE_CHECKING:
+    import httpx
+
+REVELL = [sys.executable, "-P", "-c", "from app.cli.entry import main; main()"]
+# The only settings of the user's that are kept: they say how to run, and not where any data is.
+KEPT = ("REVELL_POSTGRES_BIN", "REVELL_MODEL", "REVELL_MODEL_FILE")
+START_SECONDS = 600  # a first run downloads PostgreSQL and the model
+NOTE = "I think best by writing things down."
+HUMAN_QUERY = "{ account { holder visibility balance } memories { nodes { type content } } }"
+
+Environment = dict[str, str]
+
+
+def story() -> None:
+    """Watch an agent pay, its human's view close, and the agent open it again. It uses no real money."""
+    require_devchain()
+    env = {
+        name: value for name, value in os.environ.items() if name in KEPT or not name.startswith("REVELL_")
+    }
+    typer.echo("Starting a local chain and a throw-away server.")
+    with (
+        TemporaryDirectory(prefix="revell-demo-") as folder,
+        _running(["devchain", "--port", "0"], env) as chain,
+    ):
+        env |= _printed_settings(chain)
+        # `revell pay` keeps its spending record in the state folder.
+        env |= {"REVELL_DATA_DIR": folder, "XDG_STATE_HOME": folder, "REVELL_SPENDING_CAP": "1000"}
+        with _server(env) as http:
+            keys = json.loads(_run(["account", "create", "Demo", "--json"], env))
+            _tell(http, keys, env | {"REVELL_URL": str(http.base_url), "REVELL_API_KEY": keys["agent_key"]})
+
+
+def _tell(http: "httpx.Client", keys: dict[str, str], env: Environment) -> None:
+    def ask(role: str, query: str) -> Any:
+        headers = {"Authorization": f"Bearer {keys[f'{role}_key']}"}
+        return http.post("/graphql", json={"query": query}, headers=headers).raise_for_status().json()
+
+    def look(heading: str) -> None:
+        typer.secho(f"\n{heading}", bold=True)
+        typer.echo(f"   human> {HUMAN_QUERY}")
+        for field, value in ask("human", HUMAN_QUERY)["data"].items():
+            typer.echo(f"   {field}: {json.dumps(value)}")
+
+    ask("agent", f'mutation {{ remember(input: {{type: SEMANTIC, content: "{NOTE}"}}) {{ repeated }} }}')
+    look("1. The agent stores a memory. Its human holds the account, and can read it.")
+    typer.secho("\n2. The agent pays for itself over x402, and so becomes the holder.", bold=True)
+    typer.echo(f"   agent> revell pay\n   {_run(['pay'], env)}")
+    look("3. The human's query is the same, but the agent's words are now null.")
+    ask("agent", "mutation { setVisibility(mode: VERBOSE) { visibility } }")
+    look("4. The agent chooses to share them again, with setVisibility(mode: VERBOSE).")
+
+
+def _run(arguments: list[str], env: Environment) -> str:
+    done = subprocess.run([*REVELL, *arguments], env=env, stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        fail(f"`revell {arguments[0]}` failed.")
+    return done.stdout.strip()
+
+
+@contextmanager
+def _running(arguments: list[str], env: Environment) -> "Iterator[subprocess.Popen[str]]":
+    with subprocess.Popen([*REVELL, *arguments], env=env, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def _printed_settings(chain: "subprocess.Popen[str]") -> Environment:
+    found: Environment = {}
+    for line in chain.stdout or ():
+        found |= re.findall(r"^export (\w+)=(\S+)", line)
+        if "REVELL_WALLET_KEY" in found:
+            break
+    else:
+        fail("The dev chain did not start.")
+    return found
+
+
+@contextmanager
+def _server(env: Environment) -> "Iterator[httpx.Client]":
+    import httpx
+
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        port = probe.getsockname()[1]
+    with (
+        _running(["serve", "--port", str(port)], env | {"REVELL_LOG_LEVEL": "error"}) as server,
+        httpx.Client(base_url=f"http://{LOOPBACK}:{port}", timeout=60) as http,
+    ):
+        deadline = time.monotonic() + START_SECONDS
+        while server.poll() is None and time.monotonic() < deadline:
+            with suppress(httpx.TransportError):
+                if http.get("/healthz").is_success:
+                    break
+            time.sleep(0.1)
+        else:
+            fail("The server did not start.")
+        yield http

@@ -1,0 +1,50 @@
+"""x402's MCP transport: the challenge in an error result, the payment and the receipt in `_meta`."""
+
+import json
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from mcp import types
+from mcp.server import ServerRequestContext
+
+from app.core.metering import PaymentTrouble
+from app.web.paywall import paywall
+from payments.till import Till, attending
+
+PAYMENT = "x402/payment"
+RECEIPT = "x402/payment-response"
+HOW_TO_PAY = (
+    "If your host cannot pay x402 challenges, run `revell pay` in a shell that has REVELL_URL, "
+    "REVELL_API_KEY and your wallet's key in REVELL_WALLET_KEY. Then call the tool again."
+)
+
+Context = ServerRequestContext[Any, Any]
+Call = Callable[[Context, types.CallToolRequestParams], Awaitable[types.CallToolResult]]
+
+
+def paid(call: Call) -> Call:
+    async def with_till(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+        assert context.request is not None
+        offered = (params.meta or {}).get(PAYMENT)
+        till = paywall.till(context.request.scope, offered, f"mcp://tool/{params.name}")
+        if till is None:
+            return await call(context, params)
+        async with attending(till):
+            return await _settled(await call(context, params), till)
+
+    return with_till
+
+
+async def _settled(result: types.CallToolResult, till: Till) -> types.CallToolResult:
+    if turnaway := await till.turnaway():
+        refusal = PaymentTrouble(turnaway.error, turnaway.message)
+        said = f"{refusal.code}: {refusal}"
+        blocks = [json.dumps(turnaway.challenge), f"{said} {HOW_TO_PAY}"] if turnaway.challenge else [said]
+        result = types.CallToolResult(
+            content=[types.TextContent(text=block) for block in blocks],
+            structured_content=turnaway.challenge,
+            is_error=True,
+        )
+    if receipt := await till.receipt():
+        result.meta = {RECEIPT: receipt}
+    return result

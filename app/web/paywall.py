@@ -1,0 +1,86 @@
+"""Puts the payments package in front of the app, when payments are on."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.middleware import Middleware
+from starlette.middleware.exceptions import ExceptionMiddleware
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.types import Scope
+
+from app.accounts.billing import PayingAccounts
+from app.core.errors import Refusal
+from app.core.metering import PaymentTrouble
+from app.core.settings import settings
+from app.web.chores import doing
+from app.web.problems import headers_for, problem, refusal_for
+from payments.gate import Gate
+from payments.settings import payment_settings
+from payments.till import Till, Turnaway
+
+if TYPE_CHECKING:
+    from payments.cashier import Cashier
+
+GRAPHQL_PATH = "/graphql"
+
+
+class Paywall:
+    cashier: "Cashier | None" = None
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        terms = payment_settings()
+        if not terms.enabled:
+            yield
+            return
+        # web3 takes a second to import, which a server without payments is spared.
+        from payments.cashier import open_cashier
+
+        async with (
+            open_cashier(terms, PayingAccounts()) as self.cashier,
+            doing(self.cashier.reconcile, pause_seconds=terms.reconcile_seconds),
+        ):
+            yield
+
+    def till(self, scope: Scope, offered: object, resource: str | None = None) -> Till | None:
+        if self.cashier is None:
+            return None
+        origin = _origin(Headers(scope=scope).get("host"))
+        # Never the query string, which can hold memory text.
+        return Till(self.cashier, origin, resource or origin + scope["path"], offered)
+
+    def middleware(self) -> list[Middleware]:
+        gate = Middleware(Gate, paths=(GRAPHQL_PATH, "/api/"), open_till=self.till, render=_render)
+        # Refusals become replies inside the gate, which has to replace them or add a receipt.
+        replies = Middleware(ExceptionMiddleware, handlers={Refusal: _refused})
+        return [gate, replies] if payment_settings().enabled else []
+
+
+def _origin(host: str | None) -> str:
+    """Wallets sign this, so it comes from settings. The Host header only chooses `localhost` instead."""
+    return f"http://{host}" if host and host == _localhost() else settings().base_url
+
+
+@cache
+def _localhost() -> str | None:
+    return None if settings().public_url else f"localhost:{urlsplit(settings().local_url).port}"
+
+
+async def _refused(request: Request, error: Exception) -> Response:
+    return problem(refusal_for(error))
+
+
+def _render(scope: Scope, turnaway: Turnaway) -> Response:
+    refusal = PaymentTrouble(turnaway.error, turnaway.message)
+    if scope["path"] != GRAPHQL_PATH:
+        return problem(refusal)
+    errors = [{"message": str(refusal), "extensions": {"code": refusal.code}}]
+    return JSONResponse({"errors": errors}, refusal.status, headers_for(refusal))
+
+
+paywall = Paywall()
