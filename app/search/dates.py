@@ -148,7 +148,7 @@ def _length(unit: str) -> relativedelta:
 
 def _with_edge(span: Span, edge: str | None, today: date) -> Span:
     start, end = span
-    if edge == "since" and (today - start).days < 366:
+    if edge == "since" and 0 <= (today - start).days < 366:
         return start, today + timedelta(1)
     if edge == "before":
         return start - max(end - start, timedelta(7)), start + timedelta(1)

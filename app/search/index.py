@@ -178,5 +178,5 @@ def _analyse(entry: Entry, texts: list[str]) -> Iterator[tuple[set[str], int]]:
     if entry.key or entry.tags:
         shared.update(words.terms(" ".join([entry.key or "", *entry.tags])))
     for text in texts:
-        own = set(words.terms(text))
+        own = {*words.terms(text), *words.humps(text)}
         yield own | shared, cues.cues(text, own)

@@ -41,7 +41,7 @@ def parse(text: str, today: date) -> Query:
     kept = set(subject).intersection(terms)
     # A query that is a single compound, such as "blue-green" or "c++", asks for exactly that.
     exact = set(words.compounds(folded)) if len(shown) == 1 else set()
-    letters = "".join(filter(str.isalpha, folded))
+    visible = "".join(folded.split())
     return Query(
         words=shown,
         word_terms=[[term for term in words.terms(word) if term in kept] for word in shown],
@@ -51,7 +51,7 @@ def parse(text: str, today: date) -> Query:
         asks_when=bool(english.ASKS_WHEN.search(folded)),
         wants_latest=bool(english.ASKS_FOR_LATEST.search(folded)),
         wants_earlier=bool(english.ASKS_FOR_EARLIER.search(folded)),
-        latin_share=len(letters.encode("ascii", "ignore")) / len(letters) if letters else 1,
+        latin_share=len(visible.encode("ascii", "ignore")) / max(len(visible), 1),
     )
 
 

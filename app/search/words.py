@@ -20,6 +20,7 @@ _PLAIN = str.maketrans(
 _WORD = re.compile("(?:[^\\W_]|[\u0900-\u0963\u0966-\u0dff])+|[\u2600-\u27bf\U0001f300-\U0001faff]")
 _ASCII_WORD = re.compile("[a-z0-9]+")
 _COMPOUND = re.compile(r"\b[^\W_]++(?:(?:[-_./\\:@#=+]++[^\W_]++)++|[+#]++)")
+_HUMP = re.compile("[A-Z](?<=[a-z].)")
 _COMPOUND_PART = re.compile(r"[^/\\:@#=]+")
 
 
@@ -53,6 +54,11 @@ def characters(folded: str) -> list[str]:
 def terms(text: str) -> list[str]:
     folded = fold(text)
     return stems(folded) + compounds(folded) + characters(folded)
+
+
+def humps(text: str) -> list[str]:
+    """The stems again, with names such as `getUserName` taken apart."""
+    return stems(fold(_HUMP.sub(r" \g<0>", text))) if _HUMP.search(text) else []
 
 
 def _spaced(folded: str) -> str:
