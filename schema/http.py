@@ -17,6 +17,7 @@ from app.web.problems import headers_for, refusal_for
 from schema.context import Context
 from schema.documents import BadDocument
 from schema.errors import refusal_error, request_error
+from schema.executor import ProjectingExecutor
 from schema.pricing import pay_for
 from schema.requests import GraphQLRequest, read_request
 from schema.root import executable
@@ -66,6 +67,7 @@ async def _execute(asked: GraphQLRequest, context: Context) -> ExecutionResult:
         variable_values=asked.variables,
         operation_name=asked.operation_name,
         max_coercion_errors=10,
+        executor_class=ProjectingExecutor,
         is_awaitable=optimized_is_awaitable,  # type: ignore[arg-type]
     )
     return await result if isawaitable(result) else result

@@ -20,6 +20,9 @@ CORE_MEMORIES_MAX = 400
 AXIOMS_MAX = 40
 PROMISE_BYTES_MAX = 10_240
 
+# Types with no total to check, and no key to look up.
+UNCAPPED = frozenset({MemoryType.EPISODIC, MemoryType.SEMANTIC})
+
 _ELSEWHERE = (
     "A story belongs in episodic memory, a fact in semantic, a rule in an axiom, and self-concept in soul."
 )
@@ -40,9 +43,7 @@ _LIVE = """
 
 def check_size(kind: MemoryType, content: str) -> None:
     if len(content) > CHARS_MAX[kind]:
-        advice = (
-            _ELSEWHERE if CHARS_MAX[kind] < max(CHARS_MAX.values()) else "Split it into several memories."
-        )
+        advice = "Split it into several memories." if kind in UNCAPPED else _ELSEWHERE
         unit = "bytes" if kind is MemoryType.PROMISE else "characters"
         raise OverLimit(
             f"One {kind} memory has room for {CHARS_MAX[kind]:,} {unit}, and this has {len(content):,} "

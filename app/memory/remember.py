@@ -6,24 +6,35 @@ from app.core.inputs import Text, about
 from app.core.operation import Price, operation
 from app.core.viewer import Viewer
 from app.db.kinds import MemoryType, Role
-from app.memory.caps import check_size
+from app.memory.caps import UNCAPPED, check_size
 from app.memory.drafts import Address, Draft, RememberInput
 from app.memory.replies import RememberResult, reply_to
 from app.memory.scenes import open_scene
 from app.memory.signals import raise_signals, screen
-from app.memory.writing import write
+from app.memory.store import insert_if_new
+from app.memory.writing import Written, write
 
 
 async def screen_and_write(viewer: Viewer, draft: Draft) -> RememberResult:
     check_size(draft.address.type, draft.content)
     findings = await screen(viewer, draft.content, outside=False)
-    account = await lock_account(viewer.account_id)
-    written = await write(viewer, account, draft)
-    if draft.supplied.get("roleplay"):
-        await open_scene(viewer, account, now())
+    written = await _write(viewer, draft)
     if written.repeated:
         return reply_to(written)
     return reply_to(written, await raise_signals(viewer, findings, memory=written.memory))
+
+
+async def _write(viewer: Viewer, draft: Draft) -> Written:
+    in_character = draft.supplied.get("roleplay")
+    # Most writes are new episodes and facts, to which no other rule applies.
+    plain = draft.address.type in UNCAPPED and not in_character
+    if plain and (memory := await insert_if_new(viewer.account_id, draft, now())):
+        return Written(memory)
+    account = await lock_account(viewer.account_id)
+    written = await write(viewer, account, draft)
+    if in_character:
+        await open_scene(viewer, account, now())
+    return written
 
 
 @operation(by=Role.AGENT, price=Price.WRITE)

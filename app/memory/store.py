@@ -20,7 +20,11 @@ RETRY_WINDOW = timedelta(minutes=1)
 _INSERT = f"""
     WITH bumped AS (
         UPDATE account SET revision = revision + 1, last_write_at = greatest(last_write_at, $3)
-        WHERE id = $1 RETURNING revision
+        WHERE id = $1 AND (NOT $15 OR
+            -- A write that committed after this statement's snapshot would have moved the revision on.
+            revision = (SELECT revision FROM account WHERE id = $1)
+            AND NOT EXISTS (SELECT FROM memory WHERE account_id = $1 AND hashtext(content) = hashtext($8))
+        ) RETURNING revision
     ), audited AS (
         INSERT INTO audit_event (id, account_id, kind, actor, occurred_at, subject_id, shared)
         SELECT $2, $1, '{EventKind.MEMORY_WRITTEN}', '{Role.AGENT}', $3, $2, false WHERE NOT $4
@@ -82,10 +86,29 @@ def default_wording(at: datetime) -> dict[str, Any]:
 async def insert(
     account_id: UUID, address: Address, wording: dict[str, Any], at: datetime, *, was_held: bool = False
 ) -> Memory:
-    values = (wording[name] for name in WORDING)
-    (memory,) = await instances(Memory, _INSERT, account_id, new_id(), at, was_held, *address, *values)
-    engine.wake(account_id)
+    (memory,) = await _insert(account_id, address, wording, at, was_held, only_if_new=False)
     return memory
+
+
+async def insert_if_new(account_id: UUID, draft: Draft, at: datetime) -> Memory | None:
+    """Takes the lock and writes in one round trip, unless the account may already have this text."""
+    wording = draft.over(default_wording(at))
+    return next(iter(await _insert(account_id, draft.address, wording, at, False, only_if_new=True)), None)
+
+
+async def _insert(
+    account_id: UUID,
+    address: Address,
+    wording: dict[str, Any],
+    at: datetime,
+    was_held: bool,
+    *,
+    only_if_new: bool,
+) -> list[Memory]:
+    values = (account_id, new_id(), at, was_held, *address, *(wording[name] for name in WORDING), only_if_new)
+    inserted = await instances(Memory, _INSERT, *values)
+    engine.wake(account_id)
+    return inserted
 
 
 async def next_revision(account_id: UUID) -> int:

@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Awaitable, Callable
-from typing import Any
 
 from mcp import types
-from mcp.server import ServerRequestContext
+from starlette.requests import Request
 
 from app.core.metering import PaymentTrouble
 from app.web.paywall import paywall
@@ -18,19 +17,17 @@ HOW_TO_PAY = (
     "REVELL_API_KEY and your wallet's key in REVELL_WALLET_KEY. Then call the tool again."
 )
 
-Context = ServerRequestContext[Any, Any]
-Call = Callable[[Context, types.CallToolRequestParams], Awaitable[types.CallToolResult]]
+Call = Callable[[Request, types.CallToolRequestParams], Awaitable[types.CallToolResult]]
 
 
 def paid(call: Call) -> Call:
-    async def with_till(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
-        assert context.request is not None
+    async def with_till(request: Request, params: types.CallToolRequestParams) -> types.CallToolResult:
         offered = (params.meta or {}).get(PAYMENT)
-        till = paywall.till(context.request.scope, offered, f"mcp://tool/{params.name}")
+        till = paywall.till(request.scope, offered, f"mcp://tool/{params.name}")
         if till is None:
-            return await call(context, params)
+            return await call(request, params)
         async with attending(till):
-            return await _settled(await call(context, params), till)
+            return await _settled(await call(request, params), till)
 
     return with_till
 

@@ -108,7 +108,9 @@ async def places_with_marker(app, caller, search, ids):
 
 
 @pytest.mark.parametrize("search", [through_graphql, through_mcp, through_routes])
-async def test_the_marker_reaches_only_a_human_in_verbose_mode(agent, human, stranger, search, app, server_log, caplog):
+async def test_the_marker_reaches_only_a_human_in_verbose_mode(
+    agent, human, stranger, search, app, server_log, caplog
+):
     ids = await plant(agent, human)
     # The same search must find it while the view is open, or finding nothing would prove nothing.
     assert len(await places_with_marker(app, human, search, ids)) >= 8
@@ -155,7 +157,7 @@ async def test_an_unexpected_error_shows_its_message_to_nobody(agent, door, monk
     async def broken(*arguments):
         raise RuntimeError(MARKER)
 
-    monkeypatch.setattr("app.memory.remember.write", broken)
+    monkeypatch.setattr("app.memory.remember._write", broken)
     with pytest.raises(Exception, match="INTERNAL") as caught:
         await agent.remember(type="semantic", content=MARKER, through=door)
     logged = server_log.getvalue()

@@ -4,7 +4,7 @@ import pytest
 @pytest.mark.parametrize(
     ("name", "arguments", "queries"),
     [
-        ("remember", {"type": "semantic", "content": "A new fact."}, 6),
+        ("remember", {"type": "semantic", "content": "A new fact."}, 4),
         ("recall", {"query": "fact"}, 2),
         ("memories", {"limit": 2}, 3),
     ],
