@@ -7,6 +7,7 @@ from app.core.viewer import Viewer
 from app.core.views import View
 from app.db.models.memories import Memory
 from app.db.sql import instances
+from app.memory.listing import matching
 from app.memory.views import MemoryView
 from app.search.engine import engine
 
@@ -53,7 +54,11 @@ async def recall(
     filter: Annotated[MemoryFilter, about("Which memories to search.")],
 ) -> Recollection:
     """Search all your live memories by meaning and by words together."""
-    found = await engine.find(viewer, query, filter, limit)
+    among = None
+    # The index holds neither addresses nor literal text.
+    if filter.category or filter.key or filter.contains:
+        among = [row["id"] for row in await matching(viewer.account_id, filter).values("id")]
+    found = await engine.find(viewer, query, filter, limit, among=among)
     loaded = await instances(Memory, _BY_ID, [memory_id for memory_id, _ in found.hits])
     # Checked here and not in SQL, where the planner might prefer an index over the whole account.
     live = {each.id: each for each in loaded if each.account_id == viewer.account_id and each.state == "live"}

@@ -158,7 +158,9 @@ async def test_quick_completion_gives_what_the_general_executor_gives(agent, hum
     await agent.store("Two.")
     query = """query($no: Boolean!) {
         account { __typename counts { total } }
-        memories(first: 1) { edges { cursor node { ...m text: content id @include(if: $no) } } pageInfo { hasNextPage } }
+        memories(first: 1) {
+            edges { cursor node { ...m text: content id @include(if: $no) } } pageInfo { hasNextPage }
+        }
         all: memories { nodes { ... on Memory { key } ...m } }
     } fragment m on Memory { type category tags content occurredAt }"""
     await agent.set_visibility(mode="summary")
