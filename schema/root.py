@@ -4,16 +4,18 @@ from typing import Any
 import strawberry
 from strawberry.schema.config import StrawberryConfig
 
-from schema import accounts, billing, memories, protection
+from schema import accounts, billing, memories, protection, transfer
 
 
 @strawberry.type(description="Reads. Send `Authorization: Bearer <key>`; a query never changes memory.")
-class Query(billing.Query, protection.Query, memories.Query, accounts.Query):
+class Query(billing.Query, transfer.Query, protection.Query, memories.Query, accounts.Query):
     pass
 
 
 @strawberry.type(description="Changes. Send `Authorization: Bearer <key>`; each runs in its own transaction.")
-class Mutation(billing.Mutation, protection.Mutation, memories.Mutation, accounts.Mutation):
+class Mutation(
+    billing.Mutation, transfer.Mutation, protection.Mutation, memories.Mutation, accounts.Mutation
+):
     pass
 
 

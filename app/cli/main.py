@@ -4,12 +4,18 @@ from collections.abc import Callable
 
 import typer
 
-from app.cli import account, backup, devchain, memories, pay, serve, story
+from app.cli import account, backup, devchain, memories, pay, serve, story, transfer
 from app.cli.hosts import commands as hosts
 
 PANELS: dict[str, list[Callable[..., None]]] = {
     "Run the service": [serve.serve, backup.backup, backup.restore],
-    "Use a running server": [memories.boot, memories.remember, memories.recall],
+    "Use a running server": [
+        memories.boot,
+        memories.remember,
+        memories.recall,
+        transfer.import_,
+        transfer.export,
+    ],
     "Connect an agent": [hosts.install, hosts.uninstall, hosts.doctor, hosts.mcp, hosts.hook],
     "Pay": [pay.pay, pay.sign_in, devchain.devchain, story.story],
 }
@@ -24,4 +30,4 @@ cli = typer.Typer(
 cli.add_typer(account.commands, name="account", rich_help_panel="Run the service")
 for panel, commands in PANELS.items():
     for command in commands:
-        cli.command(rich_help_panel=panel)(command)
+        cli.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)

@@ -14,7 +14,7 @@ class RecallFilter(Input):
     tags: Tags | None = None
     """Only memories with at least one of these tags."""
     since: Moment | None = None
-    """Only memories that occurred at or after this time."""
+    """Only memories that occurred at or after this ISO 8601 time."""
     until: Deadline | None = None
     """Only memories that occurred at or before this time; a bare date includes its whole day."""
     min_importance: Importance | None = None

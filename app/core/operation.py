@@ -96,7 +96,7 @@ class Operation(Generic[P, R]):
 
     async def run(self, viewer: Viewer, arguments: Mapping[str, Any]) -> R:
         """Call with arguments as they came from outside. A null counts as left out."""
-        self._authorise(viewer)
+        self.authorise(viewer)
         checked = self.check(arguments)
         await pay_first(
             viewer, int(self.price is not Price.FREE), self.buys(**checked) if self.buys else None
@@ -116,7 +116,7 @@ class Operation(Generic[P, R]):
         except ValidationError as error:
             raise explain(error, skip=frozenset(self.groups)) from None
 
-    def _authorise(self, viewer: Viewer) -> None:
+    def authorise(self, viewer: Viewer) -> None:
         if self.by not in (ANYONE, viewer.role):
             raise Forbidden(f"Only the {self.by} can do this, and this is the {viewer.role}'s key.")
         if self.needs_words:

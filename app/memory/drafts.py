@@ -70,7 +70,7 @@ class RememberInput(Input):
     tags: Tags | None = None
     """Labels to filter by."""
     occurred_at: Moment | None = None
-    """When it happened; now by default. A time with no zone is UTC."""
+    """When it happened, in ISO 8601; now by default. A time with no zone is UTC."""
     roleplay: bool | None = None
     """True if written in character. It is labelled so, and opens a scene until you step out."""
 

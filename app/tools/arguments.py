@@ -12,8 +12,11 @@ def arguments_schema(operation: Operation[..., Any]) -> dict[str, Any]:
     fields: dict[str, Any] = {
         name: (field.annotation, field) for name, field in operation.flat_fields.items()
     }
-    model: type[Arguments] = create_model(operation.name, __base__=Arguments, **fields)
-    whole = model.model_json_schema()
+    return schema_of(create_model(operation.name, __base__=Arguments, **fields))
+
+
+def schema_of(arguments: type[Arguments]) -> dict[str, Any]:
+    whole = arguments.model_json_schema()
     return _plain(whole, whole.pop("$defs", {}))
 
 

@@ -40,7 +40,7 @@ class Tool:
             properties |= {
                 k: v for k, v in arguments_schema(door.operation)["properties"].items() if k not in properties
             }
-        schema: dict[str, Any] = {"type": "object", "properties": properties}
+        schema: dict[str, Any] = {"type": "object", "properties": _brief(properties)}
         if required := set.intersection(*map(_required, self.doors)):
             schema["required"] = sorted(required)
         read_only = all(door.operation.read_only for door in self.doors)
@@ -59,6 +59,14 @@ class Tool:
             return f"{f'With {needed}' if needed else 'Otherwise'}: {door.operation.description}"
         names = ", ".join(door.operation.flat_fields)
         return f"{door.action}({names}): {door.operation.description}"
+
+
+def _brief(properties: dict[str, Any]) -> dict[str, Any]:
+    """The list is in a model's context on every turn, so it leaves out limits that only a refusal needs."""
+    return {
+        name: {key: value for key, value in each.items() if key not in ("maxLength", "maxItems", "format")}
+        for name, each in properties.items()
+    }
 
 
 def _required(door: Door) -> set[str]:

@@ -46,8 +46,12 @@ class Door:
         return (self.mcp or "").partition(" ")[2]
 
     async def call(self, viewer: Viewer, arguments: Mapping[str, Any]) -> Any:
-        flat = dict(arguments)
-        tenant_id = flat.pop("tenant_id", None)
-        if tenant_id is not None and str(tenant_id).lower() != str(viewer.account_id):
-            raise Forbidden("tenant_id: is not this key's account. You can leave it out.")
-        return await self.operation.run(viewer, self.operation.regroup(flat))
+        return await self.operation.run(viewer, self.operation.regroup(without_tenant(viewer, arguments)))
+
+
+def without_tenant(viewer: Viewer, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    flat = dict(arguments)
+    tenant_id = flat.pop("tenant_id", None)
+    if tenant_id is not None and str(tenant_id).lower() != str(viewer.account_id):
+        raise Forbidden("tenant_id: is not this key's account. You can leave it out.")
+    return flat

@@ -12,7 +12,7 @@ from app.accounts.audit import record
 from app.accounts.locking import lock_account
 from app.core.clock import now
 from app.core.errors import PaymentRequired
-from app.core.operation import charge, price_for
+from app.core.metering import charge, price_for
 from app.core.prose import counted
 from app.core.viewer import Viewer
 from app.db.kinds import EventKind, State

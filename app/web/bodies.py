@@ -5,10 +5,10 @@ from starlette.requests import Request
 from starlette.types import Message, Receive
 
 from app.core.errors import InvalidInput, TooLarge
+from app.transfer.files import IMPORT_BYTES_MAX
 
 MEGABYTE = 1024 * 1024
 BODY_BYTES_MAX = MEGABYTE
-IMPORT_BYTES_MAX = 256 * MEGABYTE
 IMPORT_PATH = "/api/v1/import"
 
 

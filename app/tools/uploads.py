@@ -1,0 +1,80 @@
+"""`POST /import`: the body is the file itself, and may be far larger than any other request's."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, closing
+from tempfile import TemporaryFile
+from typing import Annotated
+
+import orjson
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from app.core.errors import InvalidInput
+from app.core.inputs import Input, Note, about
+from app.core.viewer import Viewer
+from app.transfer.files import File, unpacked
+from app.transfer.importing import DryRun, Format, User
+from app.transfer.job import ImportJob
+from app.transfer.readers.detection import identify
+from app.web.problems import problem, refusal_for
+
+JSON_LINES = "application/x-ndjson"
+
+
+class UploadOptions(Input):
+    name: Annotated[
+        Note | None, about("The file's name, which labels its memories and tells Markdown apart.")
+    ] = None
+    format: Format = None
+    user: User = None
+    dry_run: DryRun = False
+
+
+class Upload(Response):
+    """A response that does the work, so that it owns the staged files until its last line is sent."""
+
+    def __init__(self, request: Request, viewer: Viewer, options: UploadOptions) -> None:
+        self._request, self._viewer, self._options = request, viewer, options
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with AsyncExitStack() as kept:
+            files, options = await self._receive(kept), self._options
+            source = await run_in_threadpool(lambda: identify(unpacked(files), options.format, options.user))
+            job = kept.enter_context(
+                closing(ImportJob(self._viewer, source.formats, dry_run=options.dry_run))
+            )
+            await job.prepare(source.read())
+            if JSON_LINES in self._request.headers.get("accept", ""):
+                # Not called as an app, which would cancel a transaction if the client went away.
+                await StreamingResponse(self._progress(job), media_type=JSON_LINES).stream_response(send)
+            else:
+                report = await job.finish()
+                await Response(report.json_for(self._viewer), media_type="application/json")(
+                    scope, receive, send
+                )
+
+    async def _receive(self, kept: AsyncExitStack) -> list[File]:
+        content_type, name = self._request.headers.get("content-type", ""), self._options.name
+        if content_type.startswith("multipart/form-data"):
+            form = await kept.enter_async_context(self._request.form())
+            sent = [value for _, value in form.multi_items() if isinstance(value, UploadFile)]
+            if not sent or len(sent) < len(form.multi_items()):
+                raise InvalidInput("A form must hold files and nothing else. Options go in the query string.")
+            return [File.of(name or each.filename or "upload", each.file) for each in sent]
+        spool = kept.enter_context(TemporaryFile())  # noqa: SIM115 - the stack closes it
+        async for chunk in self._request.stream():
+            spool.write(chunk)
+        return [
+            File.of(name or ("upload.md" if content_type.startswith("text/markdown") else "upload"), spool)
+        ]
+
+    async def _progress(self, job: ImportJob) -> AsyncIterator[bytes]:
+        try:
+            async for done in job.store():
+                yield orjson.dumps({"done": done, "total": job.total}) + b"\n"
+            yield job.report().json_for(self._viewer) + b"\n"
+        except Exception as error:  # noqa: BLE001 - the status has gone out, so the refusal is the last line
+            yield bytes(problem(refusal_for(error)).body) + b"\n"

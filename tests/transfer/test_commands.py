@@ -1,0 +1,54 @@
+import json
+import os
+import zipfile
+from datetime import UTC, datetime
+
+from app.cli.packing import pack
+from tests.support.servers import revell
+from tests.transfer.samples import (
+    GRAPH,
+    HERMES,
+    WORKSPACE,
+    contents,
+    lines,
+)
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8")
+
+
+async def test_a_folder_goes_in_with_a_report_and_moves_on_through_a_pipe(server, agent, stranger, tmp_path):
+    write(tmp_path, WORKSPACE)
+    os.utime(tmp_path / "TOOLS.md", (0, datetime(2025, 5, 6, tzinfo=UTC).timestamp()))
+    run = await revell("import", str(tmp_path), url=server, api_key=agent.key)
+    assert run.stdout.startswith("Stored 10 memories, read as openclaw.\n  SOUL.md: 2 core/soul\n"), (
+        run.stderr
+    )
+    assert "skills/weather/SKILL.md" in run.stdout
+    assert await agent.texts(until="2025-12-31") == [WORKSPACE["TOOLS.md"].strip()]
+
+    export = (await revell("export", url=server, api_key=agent.key)).stdout
+    run = await revell("import", "-", "--json", input=export, url=server, api_key=stranger.key)
+    assert json.loads(run.stdout)["restored"]
+    assert await contents(stranger) == await contents(agent)
+
+
+async def test_a_damaged_file_fails_the_command_by_name(server, agent, tmp_path):
+    write(tmp_path, {"memory.json": lines(GRAPH) + "{oops}"})
+    run = await revell("import", str(tmp_path / "memory.json"), url=server, api_key=agent.key)
+    assert (run.returncode, run.stdout) == (1, "")
+    assert "memory.json, line 4" in run.stderr
+    assert await contents(agent) == []
+
+
+def test_only_files_that_may_hold_memories_leave_the_machine(tmp_path):
+    others = {"auth.json": '{"token": "secret"}', ".env": "secret", ".git/notes.md": "secret"}
+    write(tmp_path / "home", HERMES | others)
+    with (tmp_path / "packed.zip").open("wb") as packed:
+        pack(tmp_path / "home", packed)
+    with zipfile.ZipFile(tmp_path / "packed.zip") as archive:
+        sent = {name.removeprefix("home/"): archive.read(name).decode() for name in archive.namelist()}
+    assert sent == HERMES | {"auth.json": "", ".env": "", ".git": ""}
