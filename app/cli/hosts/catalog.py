@@ -1,0 +1,163 @@
+"""The four hosts: what installing Revell changes in each, and which of their settings would silence it."""
+
+import json
+import re
+import shlex
+import sysconfig
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from app.cli.hosts.changes import Change, Item, Slot, Table
+from app.cli.hosts.config_file import ConfigFile
+from app.cli.hosts.places import host_home, path_from, state_folder
+
+# Full core under 400 keys of the greatest length, with full axioms and promises, is 15 parts.
+BOOT_ENTRIES = 16
+_PLUGINS = Path(__file__).with_name("plugins")
+_OUR_HOOK = re.compile(r"(.*/)?revell'? hook ")
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    changes: list[Change]
+    # Names the setting that keeps the host from running what was installed, and its fix.
+    obstacle: Callable[[], str | None]
+    plugin_folder: Path | None = None
+    plugin_files: dict[str, bytes] = field(default_factory=dict)
+
+
+def hook_command(host: str) -> list[str]:
+    return _revell(host, "hook", host)
+
+
+def _revell(host: str, *arguments: str) -> list[str]:
+    """By full paths, since hosts started from a desktop or as a service have little of the environment."""
+    return [
+        str(Path(sysconfig.get_path("scripts"), "revell")),
+        *arguments,
+        "--state",
+        str(state_folder(host)),
+    ]
+
+
+def _mcp_server(host: str, file: Path, address: str) -> Change:
+    """Over stdio, so that the key is in none of the host's settings."""
+    command, *arguments = _revell(host, "mcp")
+    return Table(file, f"{address}.revell", {"command": command, "args": arguments}, rivals=("url",))
+
+
+def _hooks(host: str, file: Path, boot_entries: list[tuple[str, dict[str, int]]]) -> list[Change]:
+    command = shlex.join(hook_command(host))
+    entry = {"type": "command", "command": command, "timeout": 10}
+    boot = [{**entry, "command": command + flags, **options} for flags, options in boot_entries]
+    groups = {
+        "SessionStart": {"matcher": "startup|resume|clear|compact|fork", "hooks": boot},
+        "SubagentStart": {"hooks": boot},
+        "UserPromptSubmit": {"hooks": [entry]},
+        "PostToolUse": {"hooks": [entry]},
+    }
+    return [Item(file, f"hooks.{event}", group, _without_our_hooks) for event, group in groups.items()]
+
+
+def _without_our_hooks(group: Any) -> Any:
+    hooks = group.get("hooks") if isinstance(group, dict) else None
+    if not hooks or not isinstance(hooks, list):
+        return group
+    kept = [
+        hook for hook in hooks if not (isinstance(hook, dict) and _OUR_HOOK.match(str(hook.get("command"))))
+    ]
+    return {**group, "hooks": kept} if kept else None
+
+
+def _plugin_files(host: str) -> dict[str, bytes]:
+    files = {path.name: path.read_bytes() for path in (_PLUGINS / host).iterdir() if path.is_file()}
+    return {**files, "command.json": json.dumps(hook_command(host)).encode()}
+
+
+def _setting(file: Path, *keys: str) -> Any:
+    value: Any = ConfigFile(file).document
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _claude_code() -> Host:
+    name = "claude-code"
+    settings = host_home(name) / "settings.json"
+    servers = path_from("CLAUDE_CONFIG_DIR", "~") / ".claude.json"
+    parts = [(f" --part {number}/{BOOT_ENTRIES}", dict[str, int]()) for number in range(1, BOOT_ENTRIES + 1)]
+
+    def obstacle() -> str | None:
+        return f"Remove disableAllHooks from {settings}." if _setting(settings, "disableAllHooks") else None
+
+    return Host(name, [*_hooks(name, settings, parts), _mcp_server(name, servers, "mcpServers")], obstacle)
+
+
+def _codex() -> Host:
+    name = "codex"
+    hooks, config = host_home(name) / "hooks.json", host_home(name) / "config.toml"
+    # Codex lets a hook raise its own cap, so one entry carries a boot of any size.
+    whole = [("", {"additionalContextLimit": 1_000_000})]
+
+    def obstacle() -> str | None:
+        if _setting(config, "features", "hooks") is False:
+            return f"Remove `hooks = false` from [features] in {config}."
+        groups = _setting(hooks, "hooks", "SessionStart") or []
+        ours = [index for index, group in enumerate(groups) if _without_our_hooks(group) is None]
+        if any(
+            _setting(config, "hooks", "state", f"{hooks}:session_start:{n}:0", "trusted_hash") for n in ours
+        ):
+            return None
+        return "Codex skips hooks until you trust them: start it, type /hooks and trust Revell's four."
+
+    return Host(name, [*_hooks(name, hooks, whole), _mcp_server(name, config, "mcp_servers")], obstacle)
+
+
+def _hermes() -> Host:
+    name = "hermes"
+    config = host_home(name) / "config.yaml"
+    changes = [
+        Slot(config, "memory.provider", "revell"),
+        Item(config, "plugins.enabled", "revell"),
+        _mcp_server(name, config, "mcp_servers"),
+    ]
+    files = _plugin_files(name)
+    files["__init__.py"] = files.pop("plugin.py")
+
+    def obstacle() -> str | None:
+        is_disabled = "revell" in (_setting(config, "plugins", "disabled") or [])
+        return f"Take revell out of plugins.disabled in {config}." if is_disabled else None
+
+    return Host(name, changes, obstacle, host_home(name) / "plugins" / "revell", files)
+
+
+def _openclaw() -> Host:
+    name = "openclaw"
+    config = path_from("OPENCLAW_CONFIG_PATH", host_home(name) / "openclaw.json")
+    changes = [
+        Table(
+            config, "plugins.entries.revell", {"enabled": True, "hooks": {"allowConversationAccess": True}}
+        ),
+        Item(config, "plugins.allow", "revell", starts_the_list=False),
+        _mcp_server(name, config, "mcp.servers"),
+    ]
+
+    def obstacle() -> str | None:
+        if _setting(config, "plugins", "enabled") is False or "revell" in (
+            _setting(config, "plugins", "deny") or []
+        ):
+            return f"plugins.enabled or plugins.deny in {config} shuts Revell out. Let it in."
+        return None
+
+    return Host(name, changes, obstacle, host_home(name) / "extensions" / "revell", _plugin_files(name))
+
+
+HOSTS: dict[str, Callable[[], Host]] = {
+    "claude-code": _claude_code,
+    "codex": _codex,
+    "hermes": _hermes,
+    "openclaw": _openclaw,
+}

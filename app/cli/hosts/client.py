@@ -1,0 +1,128 @@
+"""HTTP on a bare socket: importing `http.client` alone takes longer than all the rest of a hook."""
+
+from __future__ import annotations
+
+import json
+import socket
+import threading
+import time
+from urllib.parse import urlsplit
+
+from app.cli.hosts.connection import Connection
+
+TYPE_CHECKING = False  # Importing `typing` for this would add a tenth to a hook's time.
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class ServerError(Exception):
+    """The message is a clause that names the cause. The status is None when nothing answered."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def is_about_the_key(self) -> bool:
+        return self.status in (401, 403)
+
+
+class Client:
+    """All of one client's requests share one deadline."""
+
+    def __init__(self, connection: Connection, seconds: float) -> None:
+        self.connection = connection
+        self._deadline = time.monotonic() + seconds
+
+    def call(self, path: str, body: dict[str, object] | None = None) -> dict[str, Any]:
+        """POST the body, or GET without one, and return the JSON object of a successful reply."""
+        # A lone surrogate becomes "?": the server would refuse it.
+        content = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        status, reply = self.send(path, content)
+        if status != 200 or reply is None:
+            raise self.refusal(status, reply)
+        return reply
+
+    def refusal(self, status: int, reply: dict[str, Any] | None) -> ServerError:
+        detail = str((reply or {}).get("detail", "not a reply of Revell's")).rstrip(".")
+        return ServerError(f"{self.connection.url} answered {status}: {detail}", status)
+
+    def send(
+        self, path: str, content: bytes | None, headers: dict[str, str] | None = None
+    ) -> tuple[int, dict[str, Any] | None]:
+        """The reply's status, and its body if that is a JSON object."""
+        outcome: list[tuple[int, bytes] | str] = ["no answer in time"]
+
+        def attempt() -> None:
+            try:
+                outcome[0] = self._exchange(path, content, headers or {})
+            except (OSError, ValueError) as error:
+                outcome[0] = str(error)
+
+        # A socket's timeout covers neither a name look-up nor a reply that trickles in.
+        thread = threading.Thread(target=attempt, daemon=True)
+        thread.start()
+        thread.join(self._deadline - time.monotonic())
+        if isinstance(result := outcome[0], str):
+            raise ServerError(f"{self.connection.url} could not be reached ({result})")
+        return result[0], json_object(result[1])
+
+    def _exchange(self, path: str, content: bytes | None, headers: dict[str, str]) -> tuple[int, bytes]:
+        url = urlsplit(self.connection.url)
+        if url.scheme not in ("http", "https") or not url.hostname:
+            raise ValueError("the address must start with http:// or https://")
+        head = self._head(
+            f"{'GET' if content is None else 'POST'} {url.path}{path}", url.netloc, content, headers
+        )
+        port = url.port or (443 if url.scheme == "https" else 80)
+        # Given text, the look-up would import the IDNA tables.
+        address: Any = (url.hostname.encode(), port)
+        stream = socket.create_connection(address, self._deadline - time.monotonic() + 1)
+        if url.scheme == "https":
+            import ssl
+
+            stream = ssl.create_default_context().wrap_socket(stream, server_hostname=url.hostname)
+        with stream, stream.makefile("rb") as reply:
+            stream.sendall(head + (content or b""))
+            return _parse(reply.read())
+
+    def _head(self, request: str, host: str, content: bytes | None, headers: dict[str, str]) -> bytes:
+        fields = {
+            "Host": host,
+            "User-Agent": "revell",
+            "Accept": "application/json",
+            "Content-Type": "application/json",
+            "Content-Length": str(len(content or b"")),
+            "Connection": "close",
+            **({"Authorization": f"Bearer {self.connection.key}"} if self.connection.key else {}),
+            **headers,
+        }
+        lines = [f"{request} HTTP/1.1", *(f"{name}: {value}" for name, value in fields.items())]
+        if not all(line.isascii() and line.isprintable() for line in lines):
+            raise ValueError("the address, the key or a header is not plain ASCII on one line")
+        return "\r\n".join([*lines, "", ""]).encode()
+
+
+def json_object(content: bytes) -> dict[str, Any] | None:
+    try:
+        value = json.loads(content.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def _parse(reply: bytes) -> tuple[int, bytes]:
+    head, _, body = reply.partition(b"\r\n\r\n")
+    if not head.startswith(b"HTTP/1."):
+        raise ValueError("the reply was not HTTP")
+    return int(head[9:12]), _join_chunks(body) if b"transfer-encoding: chunked" in head.lower() else body
+
+
+def _join_chunks(body: bytes) -> bytes:
+    chunks: list[bytes] = []
+    while True:
+        length, _, body = body.partition(b"\r\n")
+        if not (size := int(length, 16)):
+            return b"".join(chunks)
+        chunks.append(body[:size])
+        body = body[size + 2 :]

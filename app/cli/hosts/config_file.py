@@ -1,0 +1,109 @@
+"""A host's settings file, edited in memory and written back in the style it had."""
+
+import io
+import json
+import re
+from collections.abc import Callable, MutableMapping
+from difflib import SequenceMatcher
+from pathlib import Path
+from stat import S_IMODE
+from typing import Any
+
+import tomlkit
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+from tomlkit.exceptions import TOMLKitError
+
+from app.cli.hosts.places import replace_file
+
+Document = MutableMapping[str, Any]
+Writer = Callable[[Document], str]
+
+
+class ConfigError(Exception):
+    pass
+
+
+class ConfigFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._original = path.read_bytes().decode("utf-8-sig") if path.exists() else ""
+            self.document, self._write = _reader_for(path)(self._original.replace("\r\n", "\n"))
+        except (OSError, ValueError, YAMLError, TOMLKitError) as error:
+            raise ConfigError(f"{path} cannot be edited safely: {error}") from error
+        if not isinstance(self.document, MutableMapping):
+            raise ConfigError(f"{path} does not hold a table of settings.")
+        self._unedited = self._write(self.document)
+
+    def edited_text(self) -> str | None:
+        """None if there is nothing to write."""
+        text = self._write(self.document)
+        if text == self._unedited:
+            return None
+        original = self._original.replace("\r\n", "\n")
+        text = _with_lost_comments(text, original).rstrip("\n") + "\n"
+        # Some layouts defeat the writers: a table added among TOML's dotted keys swallows the next ones.
+        if _reader_for(self.path)(text)[0] != self.document:
+            raise ConfigError(f"{self.path} is laid out so that an edit would change its other settings.")
+        return text.replace("\n", "\r\n") if "\r\n" in self._original else text
+
+    def save(self, text: str) -> None:
+        target = self.path.resolve()  # A link into someone's dotfiles stays a link.
+        mode = S_IMODE(target.stat().st_mode) if target.exists() else 0o600
+        # JSON may hold half of a surrogate pair; this writes it back as the escape that it was.
+        replace_file(target, text.encode(errors="backslashreplace"), mode)
+
+
+def as_text(path: Path, settings: Document) -> str:
+    """The settings in the syntax of that file."""
+    return _reader_for(path)("")[1](settings)
+
+
+def _with_lost_comments(text: str, original: str) -> str:
+    """Parsers hang a comment on the setting above it, and drop it when that goes or there is none."""
+    old, new = original.split("\n"), text.split("\n")
+    kept = {line.strip() for line in new}
+    lost = {line for line in old if line.lstrip().startswith("#") and line.strip() not in kept}
+    if not lost:
+        return text
+    lines = []
+    for _, old_start, old_end, start, end in SequenceMatcher(None, old, new).get_opcodes():
+        lines += [line for line in old[old_start:old_end] if line in lost] + new[start:end]
+    return "\n".join(lines)
+
+
+def _reader_for(path: Path) -> Callable[[str], tuple[Any, Writer]]:
+    return {".toml": _read_toml, ".yaml": _read_yaml}.get(path.suffix, _read_json)
+
+
+def _read_json(text: str) -> tuple[Any, Writer]:
+    try:
+        document = json.loads(text if text.strip() else "{}")
+    except json.JSONDecodeError as error:
+        raise ValueError(f"line {error.lineno} has a comment, or something else that is not JSON.") from error
+    indent = re.search(r"^[ \t]+", text, re.MULTILINE)
+    return (
+        document,
+        lambda edited: json.dumps(edited, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n",
+    )
+
+
+def _read_toml(text: str) -> tuple[Any, Writer]:
+    return tomlkit.parse(text), tomlkit.dumps
+
+
+def _read_yaml(text: str) -> tuple[Any, Writer]:
+    yaml = YAML()
+    yaml.preserve_quotes = True
+    yaml.width = 4096
+    if re.search(r"^( *)[^\s#].*:\n\1 +- ", text, re.MULTILINE):
+        yaml.indent(sequence=4, offset=2)
+    document = yaml.load(text)
+
+    def write(edited: Document) -> str:
+        stream = io.StringIO()
+        yaml.dump(edited, stream)
+        return stream.getvalue()
+
+    return {} if document is None else document, write

@@ -1,0 +1,5 @@
+name: revell
+version: "1"
+description: Wakes the agent with its Revell memories, and screens prompts and tool results.
+# Hermes would otherwise load a memory provider without its hooks.
+kind: standalone

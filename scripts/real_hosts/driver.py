@@ -1,0 +1,75 @@
+"""A real host in a throw-away home, with a clean environment and a mock model."""
+
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import ClassVar
+
+from scripts.real_hosts.model import Call, MockModel
+from scripts.real_hosts.programs import program
+
+
+class Driver(ABC):
+    name: ClassVar[str]
+    # The tool call that starts a subagent.
+    delegation: ClassVar[Call]
+
+    def __init__(self, scratch: Path, home: Path, model: MockModel) -> None:
+        self.program = program(scratch, self.name)
+        self.home, self.model = home, model
+        self.is_started = False
+        self.environment = {
+            "HOME": str(home),
+            "PATH": f"{program(scratch, 'node').parent}:/usr/bin:/bin",
+            "LANG": "C.UTF-8",
+            "DO_NOT_TRACK": "1",
+            # Whatever else a host tries to fetch goes to the mock, which refuses it.
+            "HTTP_PROXY": model.url,
+            "HTTPS_PROXY": model.url,
+            "NO_PROXY": "127.0.0.1,localhost",
+        }
+
+    @abstractmethod
+    def configure(self) -> None:
+        """Point the host at the mock, and turn off its telemetry and update checks."""
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """What the user does between installing Revell and talking to the host."""
+        yield
+
+    @abstractmethod
+    def say(self, prompt: str) -> None:
+        """One turn of one conversation."""
+
+    @abstractmethod
+    def compact(self) -> None:
+        """Have the conversation compacted, now or at the start of its next turn."""
+
+    @abstractmethod
+    def reading(self, path: Path) -> Call:
+        """The tool call that reads a file."""
+
+    def calling(self, tool: str, **arguments: object) -> Call:
+        """The call of one of Revell's MCP tools."""
+        return f"mcp__revell__{tool}", arguments
+
+    def write(self, name: str, text: str) -> None:
+        (self.home / name).parent.mkdir(exist_ok=True)
+        (self.home / name).write_text(text)
+
+    def run(self, *command: str | Path, **variables: str) -> str:
+        result = subprocess.run(
+            command,
+            env=self.environment | variables,
+            cwd=self.home,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
+        if result.returncode:
+            raise SystemExit(f"{command} failed:\n{result.stdout}{result.stderr}")
+        return result.stdout

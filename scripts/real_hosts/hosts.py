@@ -1,0 +1,203 @@
+"""How to start, talk to and compact each host."""
+
+import json
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bench.running import free_port, wait_for
+from scripts.real_hosts.driver import Driver
+from scripts.real_hosts.model import Call
+
+
+class ClaudeCode(Driver):
+    name = "claude-code"
+    delegation = ("Agent", {"description": "Errand", "prompt": "Run an errand.", "run_in_background": False})
+
+    def configure(self) -> None:
+        self.environment |= {
+            "CLAUDE_CONFIG_DIR": str(self.home / ".claude"),
+            "ANTHROPIC_BASE_URL": self.model.url,
+            "ANTHROPIC_API_KEY": "mock",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        }
+        self.write(
+            ".claude/settings.json",
+            json.dumps({"permissions": {"allow": ["mcp__revell"], "defaultMode": "default"}}),
+        )
+
+    def say(self, prompt: str) -> None:
+        self.run(self.program, "-p", prompt, *(["--continue"] if self.is_started else []))
+        self.is_started = True
+
+    def compact(self) -> None:
+        self.say("/compact")
+
+    def reading(self, path: Path) -> Call:
+        return "Read", {"file_path": str(path)}
+
+
+class Codex(Driver):
+    name = "codex"
+    delegation = ("multi_agent_v1__spawn_agent", {"message": "Run an errand."})
+
+    def configure(self) -> None:
+        self.environment["CODEX_HOME"] = str(self.home / ".codex")
+        self.write(
+            ".codex/config.toml",
+            'model = "mock"\nmodel_provider = "mock"\ncheck_for_update_on_startup = false\n'
+            "model_auto_compact_token_limit = 150000\n"
+            "[analytics]\nenabled = false\n[feedback]\nenabled = false\n[features]\nplugins = false\n"
+            '[model_providers.mock]\nname = "mock"\n'
+            f'base_url = "{self.model.url}/v1"\nwire_api = "responses"\n',
+        )
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Trust the hooks, as the user does in /hooks."""
+        requests = [
+            {"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "revell", "version": "1"}}},
+            {"id": 2, "method": "hooks/list", "params": {"cwds": [str(self.home)]}},
+        ]
+        pipe, command = subprocess.PIPE, [str(self.program), "app-server"]
+        with subprocess.Popen(
+            command,
+            env=self.environment,
+            cwd=self.home,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=subprocess.DEVNULL,
+            text=True,
+        ) as server:
+            assert server.stdin
+            assert server.stdout
+            print(*map(json.dumps, requests), sep="\n", file=server.stdin, flush=True)
+            listing = next(reply for reply in map(json.loads, server.stdout) if reply.get("id") == 2)
+        with (self.home / ".codex/config.toml").open("a") as config:
+            for hook in listing["result"]["data"][0]["hooks"]:
+                config.write(f'\n[hooks.state."{hook["key"]}"]\ntrusted_hash = "{hook["currentHash"]}"\n')
+        yield
+
+    def say(self, prompt: str) -> None:
+        resume = ["resume", self.thread_id] if self.is_started else []
+        events = self.run(self.program, "exec", "--json", "--skip-git-repo-check", *resume, prompt)
+        self.thread_id: str = json.loads(events.splitlines()[0])["thread_id"]
+        self.is_started = True
+
+    def compact(self) -> None:
+        self.model.input_tokens = 200_000
+        self.say("This turn fills the context.")
+        self.model.input_tokens = 100
+
+    def reading(self, path: Path) -> Call:
+        return "exec_command", {"cmd": f"cat {path}"}
+
+
+class Hermes(Driver):
+    name = "hermes"
+    delegation = ("delegate_task", {"goal": "Run an errand."})
+
+    def configure(self) -> None:
+        self.environment["HERMES_HOME"] = str(self.home / ".hermes")
+        self.write(
+            ".hermes/config.yaml",
+            f"model:\n  default: mock\n  provider: custom\n  base_url: {self.model.url}/v1\n"
+            "  api_key: mock\n  context_length: 200000\n"
+            "compression:\n  protect_last_n: 2\nmodel_catalog:\n  enabled: false\nmcp_discovery_timeout: 30\n"
+            "security:\n  tirith_enabled: false\n  allow_lazy_installs: false\n",
+        )
+
+    def say(self, prompt: str) -> None:
+        self.run(
+            self.program, "chat", "--quiet", "--query", prompt, *(["--continue"] if self.is_started else [])
+        )
+        self.is_started = True
+
+    def compact(self) -> None:
+        for _ in range(2):
+            self.say("This turn fills the context. " * 4000)
+        self.model.calls = [self.reading(self.home / "page.txt")]
+        self.model.input_tokens = 190_000
+        self.say("This one overflows it.")
+        self.model.input_tokens = 100
+
+    def reading(self, path: Path) -> Call:
+        return "read_file", {"path": str(path)}
+
+
+class HermesBesideAnotherProvider(Hermes):
+    """Hermes then never asks Revell's provider, as also happens after its gateway has compressed a chat."""
+
+    def configure(self) -> None:
+        super().configure()
+        with (self.home / ".hermes/config.yaml").open("a") as config:
+            config.write("memory:\n  provider: holographic\n")
+
+
+class OpenClaw(Driver):
+    name = "openclaw"
+    delegation = (
+        "tool_call",
+        {"id": "sessions_spawn", "args": {"task": "Run an errand.", "context": "isolated"}},
+    )
+
+    def configure(self) -> None:
+        self.environment |= {"OPENCLAW_NO_AUTO_UPDATE": "1", "OPENCLAW_DISABLE_BONJOUR": "1"}
+        models = [{"id": "mock", "name": "mock", "contextWindow": 200_000}]
+        provider = {
+            "baseUrl": f"{self.model.url}/v1",
+            "apiKey": "mock",
+            "api": "openai-completions",
+            "models": models,
+        }
+        compaction = {"keepRecentTokens": 10, "mode": "default", "memoryFlush": {"enabled": False}}
+        config = {
+            "gateway": {"mode": "local", "port": free_port(), "auth": {"mode": "token", "token": "mock"}},
+            "update": {"checkOnStart": False},
+            "telemetry": {"enabled": False},
+            "logging": {"file": str(self.home / "openclaw.log")},
+            "models": {"catalogRefresh": {"enabled": False}, "providers": {"mock": provider}},
+            "agents": {
+                "defaults": {"model": "mock/mock", "compaction": compaction, "heartbeat": {"every": "0m"}}
+            },
+            "plugins": {"allow": ["memory-core"], "slots": {"memory": "none"}},
+        }
+        self.write(".openclaw/openclaw.json", json.dumps(config))
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        log = self.home / "gateway.log"
+        with (
+            log.open("w") as output,
+            subprocess.Popen(
+                [self.program, "gateway", "run"],
+                env=self.environment,
+                cwd=self.home,
+                stdout=output,
+                stderr=output,
+            ) as gateway,
+        ):
+            try:
+                wait_for(lambda: "[gateway] ready" in log.read_text(), 300)
+                yield
+            finally:
+                gateway.terminate()
+
+    def say(self, prompt: str) -> None:
+        self.run(self.program, "agent", "--agent", "main", "--message", prompt)
+
+    def compact(self) -> None:
+        self.run(self.program, "sessions", "compact", "agent:main:main")
+
+    def reading(self, path: Path) -> Call:
+        return "read", {"path": str(path)}
+
+    def calling(self, tool: str, **arguments: object) -> Call:
+        return "tool_call", {"id": f"revell__{tool}", "args": arguments}
+
+
+DRIVERS: dict[str, type[Driver]] = {
+    **{driver.name: driver for driver in (ClaudeCode, Codex, Hermes, OpenClaw)},
+    "hermes-beside-another-provider": HermesBesideAnotherProvider,
+}
