@@ -31,7 +31,7 @@ class ProjectingExecutor(Executor[Any]):
         self,
         return_type: GraphQLOutputType,
         field_details_list: FieldDetailsList,
-        info: GraphQLResolveInfo,
+        info: GraphQLResolveInfo[Any],
         path: Path,
         result: Any,
         position_context: Any,
@@ -43,7 +43,7 @@ class ProjectingExecutor(Executor[Any]):
                 pass
         return super().complete_value(return_type, field_details_list, info, path, result, position_context)
 
-    def _projection(self, kind: Any, selected: FieldDetailsList, info: GraphQLResolveInfo) -> Projection:
+    def _projection(self, kind: Any, selected: FieldDetailsList, info: GraphQLResolveInfo[Any]) -> Projection:
         """From a value that is not null to its part of the reply."""
         if isinstance(kind, GraphQLNonNull):
             return self._projection(kind.of_type, selected, info)
@@ -62,7 +62,7 @@ class ProjectingExecutor(Executor[Any]):
         }
 
     def _field(
-        self, parent: GraphQLObjectType, selected: FieldDetailsList, info: GraphQLResolveInfo
+        self, parent: GraphQLObjectType, selected: FieldDetailsList, info: GraphQLResolveInfo[Any]
     ) -> tuple[Projection, Projection]:
         """How to read a field from its source, and how to project what was read."""
         name = selected[0].node.name.value
@@ -74,7 +74,7 @@ class ProjectingExecutor(Executor[Any]):
         )
 
 
-def _reader(field: StrawberryField | None, root_info: GraphQLResolveInfo) -> Projection:
+def _reader(field: StrawberryField | None, root_info: GraphQLResolveInfo[Any]) -> Projection:
     if field is None or field.arguments or field.is_async:
         raise NeedsGeneralExecution
     if field.base_resolver is None:
