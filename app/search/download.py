@@ -1,13 +1,12 @@
 """Finding a model's files: in a folder, in the Hugging Face cache, or on the Hub."""
 
 import sys
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import httpx2
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from huggingface_hub.errors import EntryNotFoundError, HFValidationError, RemoteEntryNotFoundError
+from huggingface_hub import hf_hub_download, model_info, try_to_load_from_cache
+from huggingface_hub.errors import EntryNotFoundError, HFValidationError
 from huggingface_hub.utils import disable_progress_bars, enable_progress_bars  # type: ignore[attr-defined]
 
 from app.core.settings import Settings, settings
@@ -15,6 +14,7 @@ from app.search.embedder import ModelError
 
 DEFAULT_MODEL: str = Settings.model_fields["model"].default
 USUAL_WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+HUB_SECONDS = 10
 TOKENIZER = "tokenizer.json"
 POOLING = "1_Pooling/config.json"
 
@@ -76,17 +76,9 @@ def _file(name: str, file: str) -> Path | None:
 
 def _download(name: str, choices: tuple[str, ...], progress: bool) -> None:
     (enable_progress_bars if progress else disable_progress_bars)()
-    for choice in choices:
-        if _fetch(name, choice):
-            _fetch(name, f"{choice}_data")
-            _fetch(name, POOLING)
-            # Last, so that an interrupted download is never taken for a whole one.
-            _fetch(name, TOKENIZER)
-            return
-
-
-def _fetch(name: str, file: str) -> bool:
-    with suppress(RemoteEntryNotFoundError):
-        hf_hub_download(name, file)
-        return True
-    return False
+    # Asked first since it fails at once with no network, where a download retries for half a minute.
+    listed = {file.rfilename for file in model_info(name, timeout=HUB_SECONDS).siblings or ()}
+    if weights := next(filter(listed.__contains__, choices), None):
+        # The tokenizer comes last, so that an interrupted download is never taken for a whole one.
+        for file in filter(listed.__contains__, (weights, f"{weights}_data", POOLING, TOKENIZER)):
+            hf_hub_download(name, file)

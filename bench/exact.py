@@ -1,0 +1,45 @@
+"""The product's ranking with its two short cuts taken out: one-byte vectors, and a limit on candidates."""
+
+from collections.abc import Sequence
+from unittest.mock import patch
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.core.clock import now
+from app.db.kinds import MemoryType
+from app.search import ranking
+from app.search.embedder import Floats
+from app.search.index import Entry, Index
+from app.search.model import Model
+from app.search.postings import Slots
+from app.search.query import parse
+from app.search.vectors import Vectors
+from bench.filling import INSERT_ROWS, Embedded
+
+
+class _FullVectors(Vectors):
+    def __init__(self, rows: Floats) -> None:
+        self._full = rows
+
+    def cosines(self, query: Floats, slots: Slots) -> tuple[Floats, NDArray[np.bool_]]:
+        return (self._full @ query)[slots], np.ones(len(slots), np.bool_)
+
+    def get(self, slots: Slots) -> Floats:
+        return self._full[slots]
+
+
+def exact_ids(
+    model: Model, memories: Sequence[Embedded], queries: Sequence[str], limit: int
+) -> list[list[str]]:
+    index = Index()
+    entries = [
+        Entry(each.id, 1, MemoryType(each.note.type), None, each.note.text, [], 0.5, each.note.occurred_at)
+        for each in memories
+    ]
+    for start in range(0, len(entries), INSERT_ROWS):
+        index.add(entries[start : start + INSERT_ROWS])
+    index.vectors = _FullVectors(np.concatenate([each.vectors for each in memories]))
+    with patch.object(ranking, "CANDIDATES", index.slots_used):
+        asked = (parse(query, now().date()) for query in queries)
+        return [[str(id_) for id_, _ in ranking.rank(index, q, model.read(q), None, limit)] for q in asked]

@@ -1,0 +1,77 @@
+"""Large accounts, written straight to the database: embedding 100,000 memories would take many minutes."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from uuid import UUID
+
+import numpy as np
+from tortoise.transactions import in_transaction
+
+from app.db.models.base import new_id
+from app.db.sql import rows
+from app.search import passages, store
+from app.search.embedder import Floats, unit
+from app.search.model import Model
+from bench.corpus import Note
+
+POOL_TEXTS = 1200
+POOL_CHARS = 120
+SITTING_NOTES = 20
+INSERT_ROWS = 5000
+
+_INSERT = """
+INSERT INTO memory (account_id, id, type, content, occurred_at, created_at, updated_at, importance, tags,
+                    roleplay, source, state, version, was_held, revision)
+SELECT $1, id, type, content, at, at, at, 0.5, ARRAY['t' || abs(hashtext(content)) % 100],
+       false, 'agent', 'live', 1, false, 1
+FROM unnest($2::uuid[], $3::text[], $4::text[], $5::timestamptz[]) AS made (id, type, content, at)
+"""
+
+
+@dataclass(frozen=True)
+class Embedded:
+    id: UUID
+    note: Note
+    # A row for each passage.
+    vectors: Floats
+
+
+def embedded(model: Model, notes: Sequence[Note]) -> list[Embedded]:
+    return [Embedded(new_id(), note, model.embed_passages(passages.split(note.text))) for note in notes]
+
+
+class Filler:
+    """Each memory joins two real texts and a number of its own. Its vector is the sum of those texts'."""
+
+    def __init__(self, model: Model, texts: Sequence[str]) -> None:
+        self._texts = [textwrap.shorten(text, POOL_CHARS, placeholder=".") for text in texts[:POOL_TEXTS]]
+        self._vectors = model.embed_passages(self._texts)
+        self._chance = np.random.default_rng(0)
+
+    def make(self, count: int) -> list[Embedded]:
+        pairs = self._chance.integers(len(self._texts), size=(count, 2))
+        vectors = unit(self._vectors[pairs[:, 0]] + self._vectors[pairs[:, 1]])
+        start = datetime(2022, 1, 1, 0, 7, tzinfo=UTC)
+        made = []
+        for at, (first, second) in enumerate(pairs.tolist()):
+            text = f"{self._texts[first]} {self._texts[second]} #{at}"
+            when = start + timedelta(hours=6 * (at // SITTING_NOTES))
+            made.append(Embedded(new_id(), Note(text, "episodic", when), vectors[at : at + 1]))
+        return made
+
+
+async def fill(account_id: UUID | None, model: Model, memories: Sequence[Embedded]) -> None:
+    """Give an empty account these memories, as if they had been imported and embedded."""
+    assert account_id
+    async with in_transaction():
+        await rows("UPDATE account SET revision = 1 WHERE id = $1", account_id)
+        await store.claim(account_id, model.identity, insist=True)
+        for start in range(0, len(memories), INSERT_ROWS):
+            part = memories[start : start + INSERT_ROWS]
+            columns = zip(*((m.id, m.note.type, m.note.text, m.note.occurred_at) for m in part), strict=True)
+            await rows(_INSERT, account_id, *columns)
+            owners = [{"id": each.id, "version": 1} for each in part for _ in each.vectors]
+            vectors = np.concatenate([each.vectors for each in part])
+            await store.save(account_id, model.identity, store.Cursor(1), owners, vectors)
