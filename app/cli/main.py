@@ -30,4 +30,4 @@ cli = typer.Typer(
 cli.add_typer(account.commands, name="account", rich_help_panel="Run the service")
 for panel, commands in PANELS.items():
     for command in commands:
-        cli.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)
+        cli.command(command.__name__.rstrip("_").replace("_", "-"), rich_help_panel=panel)(command)
