@@ -78,11 +78,17 @@ async def top_up(
     )
 
 
+def low_on_credit(viewer: Viewer) -> bool:
+    terms = payment_settings()
+    return terms.enabled and viewer.metered and viewer.balance < LOW_CREDIT_CALLS * terms.price
+
+
 async def billing_notices(viewer: Viewer, account: Account) -> list[str]:
     terms, notices = payment_settings(), []
     if not (terms.enabled and account.metered):
         return []
-    if (calls := viewer.balance // terms.price) < LOW_CREDIT_CALLS:
+    if low_on_credit(viewer):
+        calls = viewer.balance // terms.price
         notices.append(
             f"Your credit is low: {dollars(viewer.balance)}, enough for "
             f"{counted(calls, 'write or recall', 'writes or recalls')}. Top up with revell_top_up or "

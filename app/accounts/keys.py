@@ -103,6 +103,14 @@ async def keys(viewer: Viewer) -> list[KeyView]:
     return [KeyView.of(key, viewer) for key in await working_keys(viewer.account_id)]
 
 
+def why_not_revocable(key: KeyView, viewer: Viewer, holder: Role) -> str | None:
+    if viewer.role is Role.HUMAN and not key.current:
+        return "A human can revoke only their own key."
+    if viewer.role is Role.AGENT and key.role is Role.HUMAN and holder is not Role.AGENT:
+        return "Your human holds this account, so their key is theirs to revoke."
+    return None
+
+
 @operation(by=ANYONE)
 async def revoke_key(viewer: Viewer, *, key_id: Annotated[UUID, about("The key's id.")]) -> Done:
     """Stop a key from working, at once. A human revokes only their own key; an agent revokes agent keys,
@@ -111,10 +119,8 @@ async def revoke_key(viewer: Viewer, *, key_id: Annotated[UUID, about("The key's
     key = await working_keys(viewer.account_id).get_or_none(id=key_id)
     if key is None:
         raise NotFound("This account has no working key with that id.")
-    if viewer.role is Role.HUMAN and key.id != viewer.key_id:
-        raise Forbidden("A human can revoke only their own key.")
-    if viewer.role is Role.AGENT and key.role is Role.HUMAN and account.holder is not Role.AGENT:
-        raise Forbidden("Your human holds this account, so their key is theirs to revoke.")
+    if reason := why_not_revocable(KeyView.of(key, viewer), viewer, account.holder):
+        raise Forbidden(reason)
     await ApiKey.filter(id=key.id).update(revoked_at=now())
     await record(viewer, EventKind.KEY_REVOKED, key.id)
     return Done(message=f"The {key.role} key ending in {key.hint} no longer works.")

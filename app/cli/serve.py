@@ -2,6 +2,7 @@ import os
 import shlex
 import signal
 import sys
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +11,13 @@ import typer
 
 from app.cli.database import check_settings, database_url, fail, with_database
 
+Welcome = Callable[[], Awaitable[None]]
+
 NEXT_STEP = """\
+This link opens the dashboard, once and within the hour; after that, use the human key:
+
+  {link}
+
 Next, in another terminal, connect your agent:
 
   export REVELL_URL={address} REVELL_API_KEY={key}
@@ -27,13 +34,18 @@ def serve(
     workers: Annotated[int, typer.Option(min=1, help="Server processes; one per core is plenty.")] = 1,
 ) -> None:
     """Start the database, bring it up to date, and serve until Ctrl-C."""
+    serve_until_stopped(host, port, workers, _welcome)
+
+
+def serve_until_stopped(host: str, port: int, workers: int, welcome: Welcome) -> None:
+    """`welcome` runs once the database is ready, before the first request."""
     # Both signals then unwind the stack, which is what stops the database.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        _serve(host, port, workers)
+        _serve(host, port, workers, welcome)
 
 
-def _serve(host: str, port: int, workers: int) -> None:
+def _serve(host: str, port: int, workers: int, welcome: Welcome) -> None:
     from app.cli.workers import bind, run
     from app.search.download import fetch_model
 
@@ -46,7 +58,7 @@ def _serve(host: str, port: int, workers: int) -> None:
     with listener, database_url() as url:
         _tell_workers(database_url=url, local_url=_local_url(*listener.getsockname()[:2]))
         fetch_model(progress=True)
-        with_database(_welcome)
+        with_database(welcome)
         if not run(listener, workers):
             fail("The server could not start. The log above says why.")
 
@@ -65,13 +77,17 @@ def _tell_workers(**values: str) -> None:
 
 async def _welcome() -> None:
     from app.accounts.creation import create_first_account
+    from app.accounts.sessions import sign_in_link
     from app.core.settings import settings
 
     address = settings().base_url
     if first := await create_first_account():
         typer.echo(f"\nYour first account is ready. {first.announcement()}")
-        typer.echo(NEXT_STEP.format(address=address, key=first.agent_key, revell=_own_command()))
-    typer.echo(f"Revell is starting on {address}. Ctrl-C stops it.")
+        link = await sign_in_link(first.human_key)
+        typer.echo(NEXT_STEP.format(link=link, address=address, key=first.agent_key, revell=_own_command()))
+    typer.echo(
+        f"Revell is starting on {address}, with its dashboard at {address}/dashboard. Ctrl-C stops it."
+    )
 
 
 def _own_command() -> str:
