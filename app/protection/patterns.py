@@ -1,9 +1,10 @@
 """The notation of the files in `phrases/`.
 
     act as          these words, in any case, with or without accents; commas between them are skipped
-    pretend*        any word that begins so
+    pretend*  *ist  any word that begins so, or ends so
     (a|an|the)      one of these
     [now|hereby]    one of these, or nothing
+    _               any one word
     ~3              up to three words of the same sentence
     @role           the pattern of that name under the file's [terms]
     ^  $            the edge of a clause; `.` is the edge of a sentence and `:` a colon
@@ -16,7 +17,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
-from app.protection.words import COLON, PAUSE, STOP, fold_words
+from app.protection.words import MARKS, fold_words
 
 ANY_WORD = "~"
 _SYMBOL = re.compile(r"[()\[\]|^$.:]|~\d+|@[a-z_]+|[^\s()\[\]|^$.:~@]+")
@@ -65,7 +66,7 @@ class Parser:
     """Reads the patterns of one file, and collects every word that they use."""
 
     def __init__(self, terms: Mapping[str, str]) -> None:
-        self.vocabulary = {STOP, PAUSE, COLON}
+        self.vocabulary = set(MARKS)
         self._terms: dict[str, Step] = {}
         for name, pattern in terms.items():
             self._terms[name] = self.parse(pattern)
@@ -93,7 +94,9 @@ class Parser:
             case "[":
                 return (self._group(symbols, "]"),)
             case "^" | "$":
-                return (_word(STOP, PAUSE, COLON),)
+                return (_word(*MARKS),)
+            case "_":
+                return (_word(ANY_WORD),)
             case "~":
                 return (_gap(int(symbol[1:])),)
             case "@":
@@ -101,5 +104,7 @@ class Parser:
         words = fold_words(symbol)
         if symbol.endswith("*"):
             words[-1] += "*"
+        if symbol.startswith("*"):
+            words[0] = "*" + words[0]
         self.vocabulary.update(words)
         return tuple(_word(word) for word in words)

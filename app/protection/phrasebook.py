@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from app.protection.patterns import ANY_WORD, Parser, Rest, Step, one_of, openings
-from app.protection.words import COLON, PAUSE, STOP
+from app.protection.words import COLON, MARKS, PAUSE
 
 # A rule under this label cancels every match that ends on the same word as it does.
 EXCEPTION = "unless"
@@ -41,10 +41,11 @@ class Phrasebook:
 
     def _find_spellings(self, word: str) -> tuple[str, ...]:
         """Every way in which a pattern may name this word."""
-        if word in (STOP, PAUSE, COLON):
+        if word in MARKS:
             return (word,)
         stems = (word[:length] + "*" for length in range(1, len(word) + 1))
-        return (ANY_WORD, *(spelling for spelling in (word, *stems) if spelling in self._vocabulary))
+        endings = ("*" + word[start:] for start in range(2, len(word)))
+        return (ANY_WORD, *(each for each in (word, *stems, *endings) if each in self._vocabulary))
 
     def _read_word(self, progress: _Progress, spellings: tuple[str, ...]) -> tuple[_Progress, list[str]]:
         advanced = {

@@ -9,17 +9,19 @@ from functools import lru_cache
 STOP = "."
 PAUSE = ","
 COLON = ":"
+MARKS = (STOP, PAUSE, COLON)
 SNIPPET_CHARS_MAX = 200
+_SPAN_WORDS_MAX = 60
 
 # Chinese, Japanese and Korean are read a character at a time, which needs no dictionary.
 _SYLLABLE = "\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3"
 _UNSEEN = "\u00ad\u0300-\u036f\u200b-\u200f\u2060-\u2064\ufeff"
 _TOKEN = re.compile(
     rf"(?:[^\W_ʼ{_SYLLABLE}]|[{_UNSEEN}]){{1,40}}|[{_SYLLABLE}]"
-    r"|[.!?](?![\w/])|\n\r?\n|\\n|[。！？:：,，、;；\n—–…•|<>()\[\]{}\"“”«»「」¿¡#=]|-(?=\s)"
+    r"|(?i:(?<!\b[dm]r)(?<!\bmrs))[.!?](?![\w/])|\n\r?\n|\\n|[。！？:：,，、;；\n—–…•|<>()\[\]{}\"“”«»「」¿¡#=]|-(?=\s)"
 )
 _DROPPED = re.compile(f"[{_UNSEEN}]")
-_MARKS = {
+_MARK_OF = {
     **dict.fromkeys([*".!?。！？", "\n\n", "\n\r\n"], STOP),
     **dict.fromkeys(":：=", COLON),
     **dict.fromkeys([*',，、;；\n—–…•|<>()[]{}"“”«»「」¿¡#-', "\\n"], PAUSE),
@@ -28,7 +30,7 @@ _MARKS = {
 
 @lru_cache(maxsize=16_384)
 def _fold(token: str) -> str:
-    return _MARKS.get(token) or _DROPPED.sub("", unicodedata.normalize("NFKD", token).casefold()) or PAUSE
+    return _MARK_OF.get(token) or _DROPPED.sub("", unicodedata.normalize("NFKD", token).casefold()) or PAUSE
 
 
 def fold_words(text: str) -> list[str]:
@@ -50,6 +52,23 @@ class Passage:
             words.append(_fold(token[0]))
             ends.append(token.end())
         return cls(text, [*words, STOP], [*ends, len(text)])
+
+    @property
+    def wording(self) -> tuple[str, ...]:
+        """The words without their punctuation."""
+        return tuple(word for word in self.words if word not in MARKS)
+
+    def spans(self, *edges: str) -> Iterator[range]:
+        """The runs of words between these marks, each with the mark that ends it. Long runs are cut."""
+        first = 1
+        for index, word in enumerate(self.words):
+            if word in edges or index - first >= _SPAN_WORDS_MAX:
+                if index > first:
+                    yield range(first, index + 1)
+                first = index + 1
+
+    def part(self, span: range) -> "Passage":
+        return Passage.of(self.text[self.ends[span[0] - 1] : self.ends[span[-1]]].strip())
 
     def sentence_at(self, index: int) -> range:
         """The words of the sentence that holds this one; of a very long sentence, those nearby."""
