@@ -1,5 +1,7 @@
 import json
 import sys
+import time
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, TYPE_CHECKING, Annotated, Any
@@ -9,12 +11,13 @@ import typer
 from app.cli.client import check, server
 from app.cli.database import fail
 from app.cli.memories import AsJson
+from app.transfer.formats import ImportFormat
 
 if TYPE_CHECKING:
     import httpx
     from rich.progress import Progress
 
-FORMATS = "revell, openclaw, hermes, claude-code, mem0, letta, mcp-memory, markdown or memories"
+POLL_SECONDS = 1
 
 
 def export(
@@ -35,9 +38,12 @@ def import_(
     path: Annotated[
         Path, typer.Argument(exists=True, allow_dash=True, help="A file, a folder, or - for standard input.")
     ],
-    format: Annotated[str | None, typer.Option(help=f"Only if it is told wrongly: {FORMATS}.")] = None,
+    format: Annotated[
+        str | None, typer.Option(help=f"{', '.join(ImportFormat)}. Detected by default.")
+    ] = None,
     user: Annotated[str | None, typer.Option(help="For mem0: the user_id to take, or * for all.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only report what would happen.")] = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Show progress until all is embedded.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Import an export, Markdown notes, or another program's memories. Only what is new is added."""
@@ -49,13 +55,25 @@ def import_(
 
     options = {"format": format, "user": user, "dry_run": dry_run}
     console = Console(stderr=True)
+    progress = partial(Progress, console=console, transient=True, disable=not console.is_terminal)
     with server() as client, TemporaryFile() as packed:
         pack(path, packed)
-        with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        with progress() as bar:
             report = _upload(client, packed, {name: value for name, value in options.items() if value}, bar)
         print(json.dumps(report, ensure_ascii=False, indent=2) if as_json else describe(report))
-        if report["stored"] and not dry_run:
-            _tell_embedding(client)
+        if wait:
+            with progress() as bar:
+                _follow_embedding(client, bar)
+        if (
+            report["stored"]
+            and not dry_run
+            and (status := _search_status(client))["embedded"] < status["total"]
+        ):
+            typer.echo(
+                f"{status['embedded']:,} of {status['total']:,} memories are embedded. The rest follow in "
+                "the background, and are found by their words meanwhile. To watch, run again with --wait.",
+                err=True,
+            )
 
 
 def _upload(
@@ -80,11 +98,16 @@ def _upload(
     return fail("The import was cut off. Run it again to finish it.")
 
 
-def _tell_embedding(client: "httpx.Client") -> None:
+def _follow_embedding(client: "httpx.Client", bar: "Progress") -> None:
+    task = bar.add_task("Embedding", total=None)
+    while (status := _search_status(client))["embedded"] < status["total"] and status[
+        "model"
+    ] != "unavailable":
+        bar.update(task, completed=status["embedded"], total=status["total"])
+        time.sleep(POLL_SECONDS)
+
+
+def _search_status(client: "httpx.Client") -> dict[str, Any]:
     response = client.get("/api/v1/search-status")
-    if response.is_success and (status := response.json())["embedded"] < status["total"]:
-        typer.echo(
-            f"{status['embedded']:,} of {status['total']:,} memories are embedded. The rest follow in the "
-            "background, and are found by their words meanwhile. See GET /api/v1/search-status.",
-            err=True,
-        )
+    check(response)
+    return dict(response.json())

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
+from hashlib import sha256
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -115,6 +116,10 @@ def labels(fields: Mapping[str, Any]) -> list[str]:
             if item not in (None, ""):
                 tags.append(str(item) if name == "tags" else f"{name}:{item}")
     return tags
+
+
+def digest_key(name: str, text: str) -> str:
+    return f"{name}-{sha256(text.encode(errors='replace')).hexdigest()[:8]}"
 
 
 class Keys:

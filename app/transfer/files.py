@@ -2,13 +2,15 @@
 
 import codecs
 import io
+import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
+from functools import cached_property, partial
+from itertools import islice, takewhile
 from pathlib import PurePosixPath
 from typing import IO, NamedTuple, Self
 
@@ -17,12 +19,21 @@ from app.core.inputs import NOTE_CHARS_MAX
 from app.core.prose import one_line
 
 IMPORT_BYTES_MAX = 256 * 2**20
+TEXT_BYTES_MAX = 16 * 2**20
 FILES_MAX = 200_000
 CHUNK_BYTES = 2**16
 MARKDOWN_SUFFIXES = frozenset({".md", ".markdown", ".mdx"})
 
-# The last two are what zipfile raises for a password and for an unknown compression method.
-_ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, NotImplementedError)
+_NOT_A_FILE = re.compile(r"^__MACOSX/|(^|/)$")
+# The last two are what zipfile raises for a password and for a feature that it lacks.
+_ZIP_FAULTS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    UnicodeDecodeError,
+    RuntimeError,
+    NotImplementedError,
+)
 
 
 class Place(NamedTuple):
@@ -45,6 +56,9 @@ class File:
     name: str
     open: Callable[[], AbstractContextManager[IO[bytes]]]
     modified_at: datetime | None = None
+    # The folder that `parts` starts from, and how many of the name's own folders that leaves out.
+    root: str = ""
+    depth: int = 0
 
     @classmethod
     def of(cls, name: str, stream: IO[bytes]) -> Self:
@@ -58,14 +72,18 @@ class File:
     def of_text(cls, name: str, text: str) -> Self:
         return cls.of(name, io.BytesIO(text.encode(errors="surrogatepass")))
 
-    @property
+    @cached_property
     def path(self) -> PurePosixPath:
         return PurePosixPath(self.name.replace("\\", "/"))
 
-    @property
+    @cached_property
     def parts(self) -> tuple[str, ...]:
         """The folders and the name, in lower case."""
-        return tuple(part.lower() for part in self.path.parts)
+        return tuple(part.lower() for part in self.path.parts[self.depth :] or [self.name])
+
+    @property
+    def folder(self) -> str:
+        return (self.root, *self.parts)[-2]
 
     @property
     def is_markdown(self) -> bool:
@@ -85,7 +103,7 @@ class File:
         """Enough of the start to tell the format by."""
         return next(self._bytes(), b"").decode("utf-8-sig", errors="replace")
 
-    def chunks(self) -> Iterator[str]:
+    def chunks(self) -> Generator[str, None, None]:
         line = 1
         try:
             for chunk in codecs.iterdecode(self._bytes(), "utf-8-sig"):
@@ -96,7 +114,11 @@ class File:
             raise place.damaged("is not UTF-8 text. Save the file as UTF-8") from None
 
     def text(self) -> str:
-        return io.StringIO("".join(self.chunks()), newline=None).read()
+        with closing(self.chunks()) as chunks:
+            text = "".join(islice(chunks, TEXT_BYTES_MAX // CHUNK_BYTES))
+            if next(chunks, None):
+                raise self.at().damaged(f"is over {TEXT_BYTES_MAX >> 20} MB of Markdown. Split it")
+        return io.StringIO(text, newline=None).read()
 
 
 def unpacked(files: list[File]) -> list[File]:
@@ -107,17 +129,32 @@ def unpacked(files: list[File]) -> list[File]:
     try:
         with file.open() as stream:
             archive = zipfile.ZipFile(stream)
-    except (*_ZIP_FAULTS, ValueError):
+    except (*_ZIP_FAULTS, ValueError, OSError):
         raise file.at().damaged("is a damaged zip file") from None
-    members = [member for member in archive.infolist() if member.filename and not member.is_dir()]
+    members = [each for each in archive.infolist() if not _NOT_A_FILE.search(each.filename)]
+    # The other methods unpack without a bound on memory.
+    if any(each.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for each in members):
+        raise file.at().damaged("is a zip file with a compression method other than Deflate")
     if len(members) > FILES_MAX:
         raise TooLarge(f"An import has at most {FILES_MAX:,} files. Send it in several parts.")
     if sum(member.file_size for member in members) > IMPORT_BYTES_MAX:
         raise too_large()
+    # The folder that was zipped tells something of the format, but is no part of a file's label.
+    top = "".join(f"{name}/" for name in shared_folders(each.filename.split("/") for each in members)[:1])
     return [
-        File(member.filename[-NOTE_CHARS_MAX:], partial(archive.open, member), _modified_at(member))
-        for member in members
+        File(
+            name=each.filename.removeprefix(top)[-NOTE_CHARS_MAX:],
+            open=partial(archive.open, each),
+            modified_at=_modified_at(each),
+            root=top.rstrip("/").lower(),
+        )
+        for each in members
     ]
+
+
+def shared_folders(paths: Iterable[Sequence[str]]) -> list[str]:
+    levels = zip(*(path[:-1] for path in paths), strict=False)
+    return [names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)]
 
 
 def _modified_at(member: zipfile.ZipInfo) -> datetime | None:

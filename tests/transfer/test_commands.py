@@ -31,9 +31,10 @@ async def test_a_folder_goes_in_with_a_report_and_moves_on_through_a_pipe(server
     assert await agent.texts(until="2025-12-31") == [WORKSPACE["TOOLS.md"].strip()]
 
     export = (await revell("export", url=server, api_key=agent.key)).stdout
-    run = await revell("import", "-", "--json", input=export, url=server, api_key=stranger.key)
+    run = await revell("import", "-", "--json", "--wait", input=export, url=server, api_key=stranger.key)
     assert json.loads(run.stdout)["restored"]
     assert await contents(stranger) == await contents(agent)
+    assert (await stranger.search_status())["embedded"] == 10
 
 
 async def test_a_damaged_file_fails_the_command_by_name(server, agent, tmp_path):

@@ -169,6 +169,8 @@ async def test_what_does_not_fit_in_core_goes_whole_into_semantic_memory_as_a_dr
         (WORKSPACE | {"memory/z.md": b"Fine.\n\ncaf\xe9"}, "memory/z.md, line 3: is not UTF-8"),
         (zipped(WORKSPACE)[:200], "damaged zip"),
         ({"photo.png": "x", "song.mp3": "y"}, "None of these files"),
+        ({".": "x", "..": "y"}, "None of these files"),
+        ({"big.md": "x" * (16 * 2**20 + 1)}, "big.md: is over 16 MB"),
         (b"", "no format"),
         (b"5", "no format"),
         (b"\xff\xfe", "not UTF-8"),

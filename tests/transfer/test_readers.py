@@ -1,5 +1,6 @@
 import json
 from datetime import UTC, datetime
+from unittest.mock import ANY
 
 import pytest
 from hypothesis import given, settings
@@ -70,11 +71,27 @@ def test_hermes_entries_part_only_at_a_line_that_holds_the_section_sign_alone():
 def test_claude_topics_stay_whole_and_the_index_is_skipped():
     assert placed(CLAUDE) == [
         ("semantic", "Use a real database.\n\n## Why\n\nMocks hid a fault."),
-        ("core/relationship/user_ada", "Ada: a beekeeper, see #12\n\nShe likes tea."),
+        (ANY, "Ada: a beekeeper, see #12\n\nShe likes tea."),
     ]
     entries, notes = read(CLAUDE)
+    assert entries[1].address.category == "relationship"
     assert entries[0].draft.supplied["occurred_at"] == datetime(2026, 2, 3, 4, 5, 6, tzinfo=UTC)
     assert [note.place.file for note in notes] == ["MEMORY.md"]
+
+
+def test_two_projects_topics_of_one_name_get_different_keys():
+    (one,), (other,) = (
+        placed({"user.md": f"---\ntype: user\ndescription: {text}\n---\nAda."}) for text in "ab"
+    )
+    assert one[0] != other[0]
+    assert one[0].startswith("core/relationship/user-")
+
+
+@pytest.mark.parametrize("folder", ["/home/ada/.agent/workspace/", "backup-2026-01-05/"])
+@pytest.mark.parametrize("name", EVERY_FORMAT)
+def test_where_a_folder_is_kept_makes_no_difference(name, folder):
+    clean = EVERY_FORMAT[name]
+    assert placed({folder + path: text for path, text in clean.items()}) == placed(clean)
 
 
 def test_notes_written_into_claudes_index_are_kept():

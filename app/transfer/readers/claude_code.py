@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 from app.db.kinds import Category, MemoryType
-from app.transfer.entries import Note, Reading
+from app.transfer.entries import Keys, Note, Reading, digest_key
 from app.transfer.files import File
 from app.transfer.formats import ImportFormat
 from app.transfer.readers.markdown import Document, Section
@@ -18,30 +18,36 @@ _INDEX_LINE = re.compile(
 _TYPE_LINE = re.compile(r"^\s?\s?\s?\s?type:[ \t]*[\"']?(?:user|feedback|project|reference)\b", re.I | re.M)
 
 
-def recognises(files: Sequence[File], folder: str) -> bool:
-    if any(file.parts[-1] == _INDEX and _INDEX_LINE.search(file.head()) for file in files):
+def is_topic(file: File) -> bool:
+    head = file.head().lstrip()
+    return head.startswith("---") and bool(_TYPE_LINE.search(head.partition("\n---")[0]))
+
+
+def recognises(files: Sequence[File]) -> bool:
+    indexes = [file for file in files if file.parts[-1] == _INDEX]
+    if any(_INDEX_LINE.search(index.head()) for index in indexes):
         return True
-    in_memory = [file for file in files if (folder, *file.parts)[-2] == "memory" or len(files) == 1]
-    if any(file.parts == (_INDEX,) for file in files):
-        in_memory = list(files)
-    return any(
-        head.lstrip().startswith("---") and _TYPE_LINE.search(head) for head in map(File.head, in_memory)
-    )
+    # Other people's notes have a `type: project` too.
+    return any(is_topic(file) for file in files if indexes or file.folder == "memory" or len(files) == 1)
 
 
 def read(files: Sequence[File]) -> Reading:
-    names = {file.parts[-1] for file in files}
+    names, keys = {file.parts[-1] for file in files}, Keys()
     for file in files:
         document = Document(file, ImportFormat.CLAUDE_CODE)
         if file.parts[-1] == _INDEX:
             yield from _read_index(document, names)
         elif str(document.fields.get("type")).lower() == "user":
-            # Each project has a folder of its own, and may have a file of the same name.
-            name = "/".join([*file.parts[-3:-2], file.path.stem.lower()])
-            topic = Section(document.first_line, name, document.body)
+            topic = Section(document.first_line, keys.make(_name(document)), document.body)
             yield from document.read([topic], MemoryType.CORE, Category.RELATIONSHIP)
         else:
             yield from document.read(document.whole())
+
+
+def _name(topic: Document) -> str:
+    """Many projects have a `user_role.md`, and one project's must not replace another's."""
+    stem, description = topic.file.path.stem.lower(), topic.fields.get("description")
+    return digest_key(stem, str(description)) if description else stem
 
 
 def _read_index(index: Document, names: set[str]) -> Reading:

@@ -53,8 +53,10 @@ def moment(value: object) -> datetime | None:
 
 
 def date_in_name(name: str) -> datetime | None:
-    found = _IN_NAME.findall(_plain(name))
-    return moment(re.sub(_GAP, "-", found[-1])) if found else None
+    """It may begin in the folders, as in `2026/03/01.md`. A folder's own date says nothing of a file."""
+    path = _plain(name).replace("\\", "/")
+    found = (match[0] for match in _IN_NAME.finditer(path) if match.end() > path.rfind("/"))
+    return moment(re.sub(_GAP, "-", next(found, "")))
 
 
 def _plain(text: str) -> str:

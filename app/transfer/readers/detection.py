@@ -7,7 +7,7 @@ from itertools import chain
 
 from app.core.errors import InvalidInput
 from app.transfer.entries import Note, Reading
-from app.transfer.files import File
+from app.transfer.files import File, shared_folders
 from app.transfer.formats import ImportFormat
 from app.transfer.readers import (
     claude_code,
@@ -50,13 +50,13 @@ class Source:
 
 
 def identify(files: Sequence[File], format: ImportFormat | None = None, user: str | None = None) -> Source:
-    folder, files = _without_common_folder(files)
-    if len(files) == 1 and not folder:
+    files = _from_their_root(files)
+    if len(files) == 1:
         return Source({format or _lone_format(files[0]): files}, [], user)
     parts: dict[ImportFormat, list[File]] = {}
     wanted = [file for file in files if is_wanted(file)]
     if format in (None, *_FOLDER_FORMATS) and (notes := [file for file in wanted if file.is_markdown]):
-        parts[format or _folder_format(notes, folder)] = notes
+        parts[format or _folder_format(notes)] = notes
     # An agent's own folder also holds its settings and sessions, in JSON that only looks like memories.
     if format not in _FOLDER_FORMATS and set(parts) <= {ImportFormat.MARKDOWN}:
         for file in wanted:
@@ -70,18 +70,16 @@ def identify(files: Sequence[File], format: ImportFormat | None = None, user: st
     return Source(parts, [file for file in files if file.name not in chosen], user)
 
 
-def _without_common_folder(files: Sequence[File]) -> tuple[str, list[File]]:
-    tops = {file.path.parts[0] for file in files if file.parts[0] != "__macosx"}
-    inside = [file for file in files if file.path.parts[0] in tops]
-    if len(tops) != 1 or any(len(file.parts) == 1 for file in inside):
-        return "", sorted(files, key=lambda file: file.parts)
-    renamed = (replace(file, name="/".join(file.path.parts[1:])) for file in inside)
-    return tops.pop().lower(), sorted(renamed, key=lambda file: file.parts)
+def _from_their_root(files: Sequence[File]) -> list[File]:
+    """In order, and seen from the deepest folder that holds them all."""
+    if shared := shared_folders(file.parts for file in files):
+        files = [replace(file, root=shared[-1], depth=len(shared)) for file in files]
+    return sorted(files, key=lambda file: file.parts)
 
 
 def _lone_format(file: File) -> ImportFormat:
     if file.is_markdown:
-        return _folder_format([file], "")
+        return _folder_format([file])
     if found := data_format(file):
         return found
     # Broken JSON, or another encoding, has a more useful message of its own.
@@ -93,12 +91,15 @@ def _lone_format(file: File) -> ImportFormat:
     )
 
 
-def _folder_format(notes: Sequence[File], folder: str) -> ImportFormat:
-    if hermes.recognises(notes, folder):
+def _folder_format(notes: Sequence[File]) -> ImportFormat:
+    if hermes.recognises(notes):
         return ImportFormat.HERMES
-    if openclaw.recognises(notes):
+    # A topic of Claude Code's may well be called `user.md` or `tools.md`.
+    if openclaw.recognises(
+        [file for file in notes if file.root != "memory" and not claude_code.is_topic(file)]
+    ):
         return ImportFormat.OPENCLAW
-    return ImportFormat.CLAUDE_CODE if claude_code.recognises(notes, folder) else ImportFormat.MARKDOWN
+    return ImportFormat.CLAUDE_CODE if claude_code.recognises(notes) else ImportFormat.MARKDOWN
 
 
 def _read(format: ImportFormat, files: Sequence[File], user: str | None) -> Reading:

@@ -1,11 +1,10 @@
 """A Hermes home, or the `memories` folder in it."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 
 from app.db.kinds import Category, MemoryType
-from app.transfer.entries import Note, Reading, entries
+from app.transfer.entries import Note, Reading, digest_key, entries
 from app.transfer.files import File
 from app.transfer.formats import ImportFormat
 from app.transfer.readers import markdown
@@ -18,11 +17,10 @@ def _holds_entries(file: File) -> bool:
     return file.parts[-1] in _NAMES and file.parts[:-1] in ((), ("memories",))
 
 
-def recognises(files: Sequence[File], folder: str) -> bool:
+def recognises(files: Sequence[File]) -> bool:
     """A file with a single entry has no separator, so the folder's name counts too."""
     return any(
-        (folder, *file.parts)[-2] == "memories" or _SEPARATOR.search(file.head())
-        for file in filter(_holds_entries, files)
+        file.folder == "memories" or _SEPARATOR.search(file.head()) for file in filter(_holds_entries, files)
     )
 
 
@@ -48,5 +46,5 @@ def _read_entries(file: File) -> Reading:
 
 def _about_user(content: str) -> dict[str, str]:
     # An entry has no name, and its position changes whenever an earlier one is removed.
-    key = f"user-{hashlib.sha256(content.encode()).hexdigest()[:8]}"
+    key = digest_key("user", content)
     return {"type": MemoryType.CORE, "category": Category.RELATIONSHIP, "key": key}

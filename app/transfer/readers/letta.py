@@ -102,7 +102,7 @@ def read(file: File) -> Reading:
                 yield from _dialogue(place, message)
         for attachment in whole.files:
             yield from entries(place, ImportFormat.LETTA, attachment.content, tags=[attachment.file_name])
-        yield Note(place, "Tools, settings and the descriptions of blocks are not memories.")
+        yield Note(place, "Tools, skills, settings and the descriptions of blocks are not memories.")
 
 
 def _agent_files(file: File) -> Iterator[_AgentFile]:

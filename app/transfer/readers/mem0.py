@@ -19,6 +19,8 @@ _USERS_NAMED_MAX = 20
 class _Memory(BaseModel, coerce_numbers_to_str=True):
     memory: str | None
     user_id: str | None = None
+    agent_id: str | None = None
+    run_id: str | None = None
     categories: list[str] | str | None = None
     metadata: dict[str, Any] | None = None
     created_at: AnyMoment = None
@@ -50,7 +52,7 @@ def read(file: File, user: str | None) -> Reading:
             yield Note(place, "It belongs to another user.")
             continue
         tags = labels({"tags": memory.categories, "user_id": memory.user_id if user == EVERY_USER else None})
-        tags += labels(memory.metadata or {})
+        tags += labels({"agent_id": memory.agent_id, "run_id": memory.run_id} | (memory.metadata or {}))
         occurred_at = memory.created_at or memory.updated_at
         yield from entries(place, ImportFormat.MEM0, memory.memory or "", tags=tags, occurred_at=occurred_at)
     _check_choice(file, user, users)

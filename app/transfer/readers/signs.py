@@ -14,7 +14,7 @@ _SIGNS = re.compile(
     r'|(?P<MEMORIES>"type"\s*:\s*"(?i:core|axiom|promise|working|episodic|semantic)")'
 )
 _DATA_SUFFIXES = frozenset({".af", ".json", ".jsonl", ".ndjson"})
-_IGNORED_FOLDERS = frozenset({"node_modules", "__macosx", "__pycache__"})
+_IGNORED_FOLDERS = frozenset({"node_modules", "__pycache__"})
 
 
 def is_ignored(name: str) -> bool:
