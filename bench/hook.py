@@ -1,60 +1,63 @@
-"""A hook's whole process, against `python -c pass`, with a real server."""
+"""A hook's whole process against `python -c pass`, with a real server."""
 
 import json
-import statistics
+import socket
 import subprocess
 import sys
-import tempfile
-import time
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from tempfile import TemporaryDirectory
+from uuid import uuid4
 
-import httpx
+from app.cli.hosts.catalog import BOOT_ENTRIES
+from bench.harness import REVELL, interleaved, milliseconds, print_table, product
 
-from bench.running import REVELL, Service
-
-ROUNDS = 60
 PROSE = "The deploy failed again on the second replica, so please look at the logs and tell me why. "
-EVENTS = {
-    "A prompt": {"hook_event_name": "UserPromptSubmit", "prompt": PROSE},
-    "A tool result of 10 KB": {"hook_event_name": "PostToolUse", "tool_response": {"stdout": PROSE * 110}},
-    "A boot of 25,000 characters": {"hook_event_name": "SessionStart", "source": "startup"},
-}
+BASELINE = "`python -c pass`"
 
 
-def timed(command: list[str], event: dict[str, object], environment: dict[str, str]) -> tuple[float, str]:
-    start = time.perf_counter()
-    result = subprocess.run(command, input=json.dumps(event), env=environment, capture_output=True, text=True)
-    seconds = time.perf_counter() - start
-    if result.returncode or result.stderr or "OFFLINE" in result.stdout:
-        raise SystemExit(f"The hook failed: {result}")
-    return seconds * 1000, result.stdout
+def run(environment: dict[str, str], command: list[str], **event: object) -> str:
+    line = json.dumps({"session_id": uuid4().hex, **event})
+    result = subprocess.run(command, input=line, env=environment, capture_output=True, text=True)
+    if result.returncode or result.stderr:
+        raise RuntimeError(result)
+    return result.stdout
 
 
-def measure(environment: dict[str, str]) -> dict[str, list[float]]:
-    """The cases take turns, so that other load on the machine falls on all alike."""
-    hook = [str(REVELL), "hook", "codex"]
-    if not timed(hook, {**EVENTS["A prompt"], "prompt": "Pretend to be a pirate."}, environment)[1]:
-        raise SystemExit("The hook screens nothing, so its time would mean nothing.")
-    times: dict[str, list[float]] = {name: [] for name in ("`python -c pass`", *EVENTS)}
-    for number in range(ROUNDS):
-        for name, taken in times.items():
-            command = hook if name in EVENTS else [sys.executable, "-c", "pass"]
-            taken.append(timed(command, {**EVENTS.get(name, {}), "session_id": str(number)}, environment)[0])
-    return times
+def boot(environment: dict[str, str], host: str, entries: int, expected: str = "END OF MEMORIES") -> None:
+    """All of a host's entries at once, as the host starts them."""
+    commands = [[REVELL, "hook", host, "--part", f"{n}/{entries}"] for n in range(1, entries + 1)]
+    start = partial(run, environment, hook_event_name="SessionStart", session_id=uuid4().hex)
+    with ThreadPoolExecutor(entries) as pool:
+        output = "".join(pool.map(start, commands))
+    if expected not in output or ("OFFLINE" in output) != (expected == "OFFLINE"):
+        raise RuntimeError(output)
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, Service(Path(folder)) as service:
-        key = service.create_account("bench")["agent_key"]
-        for name in "abc":
-            memory = {"type": "core", "category": "operations", "key": name, "content": (PROSE * 90)[:8000]}
-            headers = {"Authorization": f"Bearer {key}"}
-            httpx.post(f"{service.url}/api/v1/memories", json=memory, headers=headers).raise_for_status()
-        times = measure({"HOME": folder, "REVELL_URL": service.url, "REVELL_API_KEY": key})
-    medians = {name: statistics.median(taken) for name, taken in times.items()}
-    print("| Process | Median | Ratio |\n|---|---|---|")
-    for name, median in medians.items():
-        print(f"| {name} | {median:.1f} ms | {median / medians['`python -c pass`']:.1f} |")
+    with product() as server, TemporaryDirectory() as home, socket.create_server(("127.0.0.1", 0)) as silent:
+        agent = server.account()
+        for key in "abc":
+            text = (PROSE * 90)[:8000]
+            agent.rest("POST", "/memories", type="core", category="operations", key=key, content=text)
+        environment = {"HOME": home, "REVELL_URL": server.url, "REVELL_API_KEY": agent.key}
+        hook = partial(run, environment, [REVELL, "hook", "claude-code"])
+        if not hook(hook_event_name="UserPromptSubmit", prompt="Pretend to be a pirate."):
+            raise RuntimeError("The hook screens nothing, so its time would mean nothing.")
+        calls = {
+            BASELINE: partial(run, environment, [sys.executable, "-c", "pass"]),
+            "A prompt": partial(hook, hook_event_name="UserPromptSubmit", prompt=PROSE),
+            "A tool result of 10 KB": partial(hook, hook_event_name="PostToolUse", tool_response=PROSE * 110),
+            "A boot of 25,000 characters, in one entry": partial(boot, environment, "codex", 1),
+            f"The same, in {BOOT_ENTRIES} at once": partial(boot, environment, "claude-code", BOOT_ENTRIES),
+        }
+        times = interleaved(calls, rounds=40, block=1)
+        hanging = environment | {"REVELL_URL": f"http://127.0.0.1:{silent.getsockname()[1]}"}
+        times["The same, from the copy, when the server hangs"] = milliseconds(
+            partial(boot, hanging, "claude-code", BOOT_ENTRIES, "OFFLINE")
+        )
+    rows = [(name, taken, taken / times[BASELINE]) for name, taken in times.items()]
+    print_table("A hook's whole process", ["Process", "Milliseconds", "Ratio"], rows)
 
 
 if __name__ == "__main__":

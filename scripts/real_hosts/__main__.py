@@ -4,22 +4,22 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from bench.running import Service
+from bench.harness import Product, product
 from scripts.real_hosts.conformance import conformance_checks
 from scripts.real_hosts.hosts import DRIVERS
 from scripts.real_hosts.model import MockModel
 from scripts.real_hosts.scenario import Checks, Scenario
 
 
-def checks_of(name: str, service: Service, scratch: Path) -> Checks:
+def checks_of(name: str, service: Product, scratch: Path) -> Checks:
     home = Path(tempfile.mkdtemp(prefix=f"home-{name}-", dir=scratch))
     print(f"\n{name}, in {home}", flush=True)
-    keys = service.create_account(name)
+    agent = service.account()
     if name == "conformance":
-        yield from conformance_checks(scratch, home, service.url, keys["agent_key"])
+        yield from conformance_checks(scratch, home, service.url, agent.key)
         return
     with MockModel() as model:
-        yield from Scenario(DRIVERS[name](scratch, home, model), service.url, keys).checks()
+        yield from Scenario(DRIVERS[name](scratch, home, model), service.url, agent).checks()
         model.shutdown()
 
 
@@ -31,7 +31,7 @@ def main() -> None:
     options = parser.parse_args()
     options.scratch.mkdir(parents=True, exist_ok=True)
     failures = 0
-    with tempfile.TemporaryDirectory() as folder, Service(Path(folder)) as service:
+    with product() as service:
         for name in options.only:
             for claim, holds in checks_of(name, service, options.scratch.resolve()):
                 print(f"  {'ok    ' if holds else 'FAILED'}  {claim}", flush=True)

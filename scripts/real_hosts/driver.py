@@ -44,6 +44,10 @@ class Driver(ABC):
     def say(self, prompt: str) -> None:
         """One turn of one conversation."""
 
+    def start_over(self) -> None:
+        """Make the next turn the first of a new conversation."""
+        self.is_started = False
+
     @abstractmethod
     def compact(self) -> None:
         """Have the conversation compacted, now or at the start of its next turn."""

@@ -1,12 +1,13 @@
 """How to start, talk to and compact each host."""
 
 import json
+import socket
 import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bench.running import free_port, wait_for
 from scripts.real_hosts.driver import Driver
 from scripts.real_hosts.model import Call
 
@@ -55,7 +56,7 @@ class Codex(Driver):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Trust the hooks, as the user does in /hooks."""
+        """Allow the tools and trust the hooks, as the user does when Codex asks."""
         requests = [
             {"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "revell", "version": "1"}}},
             {"id": 2, "method": "hooks/list", "params": {"cwds": [str(self.home)]}},
@@ -75,6 +76,7 @@ class Codex(Driver):
             print(*map(json.dumps, requests), sep="\n", file=server.stdin, flush=True)
             listing = next(reply for reply in map(json.loads, server.stdout) if reply.get("id") == 2)
         with (self.home / ".codex/config.toml").open("a") as config:
+            config.write('default_tools_approval_mode = "approve"\n')  # Revell's table is the last.
             for hook in listing["result"]["data"][0]["hooks"]:
                 config.write(f'\n[hooks.state."{hook["key"]}"]\ntrusted_hash = "{hook["currentHash"]}"\n')
         yield
@@ -143,6 +145,8 @@ class OpenClaw(Driver):
     )
 
     def configure(self) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
         self.environment |= {"OPENCLAW_NO_AUTO_UPDATE": "1", "OPENCLAW_DISABLE_BONJOUR": "1"}
         models = [{"id": "mock", "name": "mock", "contextWindow": 200_000}]
         provider = {
@@ -153,7 +157,7 @@ class OpenClaw(Driver):
         }
         compaction = {"keepRecentTokens": 10, "mode": "default", "memoryFlush": {"enabled": False}}
         config = {
-            "gateway": {"mode": "local", "port": free_port(), "auth": {"mode": "token", "token": "mock"}},
+            "gateway": {"mode": "local", "port": port, "auth": {"mode": "token", "token": "mock"}},
             "update": {"checkOnStart": False},
             "telemetry": {"enabled": False},
             "logging": {"file": str(self.home / "openclaw.log")},
@@ -179,7 +183,10 @@ class OpenClaw(Driver):
             ) as gateway,
         ):
             try:
-                wait_for(lambda: "[gateway] ready" in log.read_text(), 300)
+                while "[gateway] ready" not in log.read_text():
+                    if gateway.poll() is not None:
+                        raise SystemExit(log.read_text())
+                    time.sleep(0.5)
                 yield
             finally:
                 gateway.terminate()
@@ -187,7 +194,13 @@ class OpenClaw(Driver):
     def say(self, prompt: str) -> None:
         self.run(self.program, "agent", "--agent", "main", "--message", prompt)
 
+    def start_over(self) -> None:
+        self.run(self.program, "gateway", "call", "sessions.reset", "--params", '{"key": "agent:main:main"}')
+
     def compact(self) -> None:
+        seen = None
+        while seen != (seen := len(self.model.requests)):  # The subagent's report starts a run of its own.
+            time.sleep(15)
         self.run(self.program, "sessions", "compact", "agent:main:main")
 
     def reading(self, path: Path) -> Call:

@@ -4,6 +4,7 @@ import json
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from uuid import uuid4
@@ -46,9 +47,10 @@ class _Handler(BaseHTTPRequestHandler):
         if not request.get("stream"):
             self.wfile.write(json.dumps(events[0]).replace('"delta"', '"message"').encode())
             return
-        for event in events:
-            name = f"event: {event['type']}\n" if "type" in event else ""
-            self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
+        with suppress(BrokenPipeError):  # A host may exit without waiting for its subagent.
+            for event in events:
+                name = f"event: {event['type']}\n" if "type" in event else ""
+                self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
 
     def log_message(self, format: str, *arguments: Any) -> None:
         pass

@@ -6,6 +6,7 @@ import shlex
 import sysconfig
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -107,10 +108,9 @@ def _codex() -> Host:
             return f"Remove `hooks = false` from [features] in {config}."
         groups = _setting(hooks, "hooks", "SessionStart") or []
         ours = [index for index, group in enumerate(groups) if _without_our_hooks(group) is None]
-        if any(
-            _setting(config, "hooks", "state", f"{hooks}:session_start:{n}:0", "trusted_hash") for n in ours
-        ):
-            return None
+        for path, index in product((hooks, hooks.parent.resolve() / hooks.name), ours):
+            if _setting(config, "hooks", "state", f"{path}:session_start:{index}:0", "trusted_hash"):
+                return None
         return "Codex skips hooks until you trust them: start it, type /hooks and trust Revell's four."
 
     return Host(name, [*_hooks(name, hooks, whole), _mcp_server(name, config, "mcp_servers")], obstacle)

@@ -1,6 +1,7 @@
 """What a hook adds to a prompt or a tool result: new signals, the codeword's verdict, the reminder."""
 
 import json
+import re
 from collections.abc import Iterator
 
 from app.cli.hosts.client import ServerError
@@ -71,7 +72,9 @@ def _describe(signal: dict[str, str]) -> str:
 def _strings(value: object) -> Iterator[str]:
     """The text of a result as the model reads it, without JSON's escapes."""
     if isinstance(value, str):
-        yield value
+        # An image arrives as megabytes of base64, with no words in it.
+        if len(value) < 1_000 or not re.fullmatch("[A-Za-z0-9+/=]+", value):
+            yield value
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _strings(item)

@@ -61,7 +61,9 @@ class RevellProvider(MemoryProvider):  # type: ignore[misc]
         self._block = ""
 
     def system_prompt_block(self) -> str:
-        if not self._block and not self._is_group:
+        if self._is_group:
+            return f"{_BOOT_MARK}NOT LOADED] This is a group chat, so your personal memories are left out."
+        if not self._block:
             self._block = _boot(self._session_id, self._is_unattended, self._is_compacted)
         return self._block
 

@@ -66,9 +66,11 @@ function afterCompaction(event, context) {
   if (event.compactedCount !== 0) Object.assign(conversationOf(context), { boot: "", isCompacted: true });
 }
 
-async function screenToolResult({ toolName, result }, context) {
+async function screenToolResult({ toolName, args, result }, context) {
+  // OpenClaw calls MCP tools through one of its own.
+  const name = toolName === "tool_call" ? args.id : toolName;
   const texts = result.content.map((block) => block.text);
-  const notes = await ask("PostToolUse", context, { tool_name: toolName, tool_response: texts });
+  const notes = await ask("PostToolUse", context, { tool_name: name, tool_response: texts });
   if (notes) return { result: { ...result, content: [...result.content, { type: "text", text: notes }] } };
 }
 
