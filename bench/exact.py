@@ -1,4 +1,4 @@
-"""The product's ranking with its two short cuts taken out: one-byte vectors, and a limit on candidates."""
+"""The product's ranking with no short cuts: whole vectors, every passage a candidate, no glossary."""
 
 from collections.abc import Sequence
 from unittest.mock import patch
@@ -11,6 +11,7 @@ from app.db.kinds import MemoryType
 from app.search import ranking
 from app.search.embedder import Floats
 from app.search.index import Entry, Index
+from app.search.matches import Matches
 from app.search.model import Model
 from app.search.postings import Slots
 from app.search.query import parse
@@ -42,4 +43,5 @@ def exact_ids(
     index.vectors = _FullVectors(np.concatenate([each.vectors for each in memories]))
     with patch.object(ranking, "CANDIDATES", index.slots_used):
         asked = (parse(query, now().date()) for query in queries)
-        return [[str(id_) for id_, _ in ranking.rank(index, q, model.read(q), None, limit)] for q in asked]
+        ranked = (ranking.rank(Matches(index, q), index.vectors, model.read(q), None, limit) for q in asked)
+        return [[str(id_) for id_, _ in hits] for hits in ranked]

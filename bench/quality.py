@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from statistics import mean
 
-from app.search.download import DEFAULT_MODEL, locate
+from app.search.files import DEFAULT_MODEL, locate
 from app.search.local import LocalEmbedder
 from bench import corpus
 from bench.corpus import Collection

@@ -57,7 +57,7 @@ class Backlog:
 
     async def finish(self, account_id: UUID, revision: int) -> None:
         """Embed the account up to this revision now, without waiting for its turn."""
-        while (reached := await self._embed_batch(account_id, insist=True)) and reached[0] < Cursor(revision):
+        while (reached := await self._try_batch(account_id, insist=True)) and reached[0] < Cursor(revision):
             pass
 
     def _take_hints(self) -> list[UUID]:
@@ -79,13 +79,16 @@ class Backlog:
 
     async def _take_turn(self, account_id: UUID) -> bool:
         """Whether the account has more to embed."""
+        reached = await self._try_batch(account_id, insist=False)
+        return reached is not None and reached[0] < reached[1]
+
+    async def _try_batch(self, account_id: UUID, insist: bool) -> tuple[Cursor, Cursor] | None:
         try:
-            reached = await self._embed_batch(account_id, insist=False)
+            return await self._embed_batch(account_id, insist)
         except ModelError as error:
             # The lease is left to run out, which spaces the retries and lets other accounts go on.
             log.warning("embedding_failed", account_id=str(account_id), reason=str(error))
-            return False
-        return reached is not None and reached[0] < reached[1]
+            return None
 
     async def _embed_batch(self, account_id: UUID, insist: bool) -> tuple[Cursor, Cursor] | None:
         """Where the mark now stands, and where the account did."""

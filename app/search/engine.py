@@ -18,11 +18,12 @@ from app.search import store
 from app.search.background import Tasks, until_loaded
 from app.search.backlog import Backlog
 from app.search.cache import Cache, Replica
-from app.search.download import DEFAULT_MODEL, locate
 from app.search.embedder import Floats, ModelError
+from app.search.files import DEFAULT_MODEL, locate
 from app.search.local import LocalEmbedder
-from app.search.model import Meaning, Model
-from app.search.query import Query, parse
+from app.search.matches import Matches
+from app.search.model import Meaning, Model, is_default
+from app.search.query import parse
 from app.search.ranking import rank
 
 # A recall waits this long for a model that is still loading, and for a backlog of up to so many passages.
@@ -60,7 +61,7 @@ class Engine:
         self._tasks = Tasks()
         self.status, self.problem = "loading", None
         self._tasks.start(self._keep_model())
-        if not self._recalls_with_default():
+        if not is_default(self._settings):
             self._tasks.start(self._load_default())
         try:
             yield
@@ -93,19 +94,23 @@ class Engine:
         asked = parse(query, now().date())
         # Taken together, since another model comes with another cache.
         backlog, cache = self._backlog, self._cache
-        meaning = await self._read(backlog, asked) if backlog else None
         replica = cache.replica(viewer)
         await replica.follow(viewer)
-        if backlog and meaning and replica.index.unembedded:
+        index = replica.index
+        if backlog and index.unembedded:
             await self._catch_up(replica, viewer, backlog)
         cache.weigh(viewer.account_id)
-        index = replica.index
-        hits = rank(index, asked, meaning, index.qualifying(filter, among), limit)
+        # Both are of one moment, whatever changes while the model reads.
+        matches, allowed = Matches(index, asked), index.qualifying(filter, among)
+        meaning = await self._read(backlog, matches) if backlog else None
+        hits = rank(matches, index.vectors, meaning, allowed, limit)
         return Found(hits, by_meaning=meaning is not None, unembedded=len(index.unembedded))
 
-    async def _read(self, backlog: Backlog, query: Query) -> Meaning | None:
+    async def _read(self, backlog: Backlog, matches: Matches) -> Meaning | None:
+        if matches.strong and (skimmed := backlog.model.skim(matches.query)):
+            return skimmed
         try:
-            return await asyncio.to_thread(backlog.model.read, query)
+            return await asyncio.to_thread(backlog.model.read, matches.query)
         except ModelError as error:
             if backlog is self._backlog:
                 self._report(error)
@@ -127,8 +132,8 @@ class Engine:
             model = await until_loaded(lambda: Model(self._settings), self._report)
             if model.identity != self._cache.model:
                 self._cache = Cache(self._settings.index_megabytes, model.identity)
-            if self._recalls_with_default() and isinstance(model.embedder, LocalEmbedder):
-                self.local_embed = model.embedder.embed
+            if model.default:
+                self.local_embed = model.default.embed
             self._backlog = Backlog(model, self._threads)
             self.status, self.problem = "ready", None
             self._settled.set()
@@ -143,10 +148,6 @@ class Engine:
     async def _load_default(self) -> None:
         embedder = await until_loaded(lambda: LocalEmbedder(locate(DEFAULT_MODEL)), lambda _: None)
         self.local_embed = embedder.embed
-
-    def _recalls_with_default(self) -> bool:
-        chosen = self._settings
-        return chosen.model == DEFAULT_MODEL and not chosen.model_file and not chosen.embedding_url
 
     def _report(self, error: ModelError) -> None:
         if str(error) != self.problem:

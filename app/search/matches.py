@@ -14,6 +14,8 @@ UNSEEN_PASSAGES = 20
 # Added to the query's whole weight: covering a query of one common word proves little.
 DOUBT = 1.8
 FUNCTION_WORD_WEIGHT = 0.2
+STRONG_KNOWN = 0.7
+STRONG_BEST = 0.45
 
 
 class Matches:
@@ -33,6 +35,14 @@ class Matches:
         self.coverage = np.zeros(timeline.size, np.float32)
         for term, share in self.shares.items():
             self.coverage[self.places[term]] += share
+
+    @property
+    def strong(self) -> bool:
+        """Whether the words alone go far: the account knows most of them, and one passage holds many."""
+        asked = sum(self.rarity.values())
+        known = sum(self.rarity[term] for term in self.shares)
+        best = float(self.coverage.max(initial=0)) * (asked + DOUBT)
+        return known > STRONG_KNOWN * asked and best > STRONG_BEST * asked
 
     def rarity_of(self, holders: int) -> float:
         """From 1 for what no passage holds down to 0 for what all do."""

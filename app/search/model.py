@@ -1,15 +1,17 @@
 """The model that the settings name, measured so that one ranking suits any model."""
 
 import hashlib
+import string
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from app.core.settings import Settings
-from app.search.download import locate
 from app.search.embedder import Embedder, Floats
 from app.search.endpoint import EndpointEmbedder
+from app.search.files import DEFAULT_MODEL, locate
+from app.search.glossary import Glossary
 from app.search.local import LocalEmbedder
 from app.search.passages import SPLIT_VERSION
 from app.search.query import Query
@@ -43,10 +45,13 @@ class Meaning:
 
 
 class Model:
-    """Loading one blocks, as do its methods; all may raise ModelError."""
+    """Loading one blocks, as do all methods but `skim`; they may raise ModelError."""
 
     def __init__(self, chosen: Settings) -> None:
-        self.embedder = _embedder(chosen)
+        self.embedder = embedder = _embedder(chosen)
+        # The default model's embedder, which alone is known to rank as well from a glossary.
+        self.default = embedder if isinstance(embedder, LocalEmbedder) and is_default(chosen) else None
+        self._glossary = Glossary(self.default) if self.default else None
         self._query_prefix = chosen.query_prefix.split()
         self._passage_prefix = chosen.passage_prefix.split()
         probes = self.embed_passages([*_UNRELATED, *_TRANSLATED])
@@ -68,8 +73,28 @@ class Model:
 
     def read(self, query: Query) -> Meaning:
         rows = self.embedder.embed_words([*self._query_prefix, *query.words])
+        return self._meaning(query, rows[-len(query.words) :])
+
+    def skim(self, query: Query) -> Meaning | None:
+        """The query word by word, at once; None for a model that has no glossary."""
+        if not self._glossary:
+            return None
+        telling = [
+            _bare(word) if terms else "" for word, terms in zip(query.words, query.word_terms, strict=True)
+        ]
+        return self._meaning(query, self._glossary.embed_words(telling)) if any(telling) else None
+
+    def _meaning(self, query: Query, word_vectors: Floats) -> Meaning:
         trust = 1 if self.multilingual else max(query.latin_share, FOREIGN_SCRIPT_TRUST)
-        return Meaning(rows[-len(query.words) :], self.floor, trust)
+        return Meaning(word_vectors, self.floor, trust)
+
+
+def is_default(chosen: Settings) -> bool:
+    return chosen.model == DEFAULT_MODEL and not chosen.model_file and not chosen.embedding_url
+
+
+def _bare(word: str) -> str:
+    return word.strip(string.punctuation).removesuffix("'s").removesuffix("’s")
 
 
 def _embedder(chosen: Settings) -> Embedder:

@@ -11,10 +11,8 @@ from numpy.typing import NDArray
 
 from app.search import context, recency
 from app.search.embedder import Floats
-from app.search.index import Index
 from app.search.matches import Matches
 from app.search.model import Meaning
-from app.search.query import Query
 from app.search.timeline import DAY_MICROSECONDS, Places, Timeline
 from app.search.vectors import Vectors
 
@@ -39,18 +37,17 @@ STEEPNESS = 6.0
 
 
 def rank(
-    index: Index, query: Query, meaning: Meaning | None, allowed: NDArray[np.bool_] | None, limit: int
+    matches: Matches, vectors: Vectors, meaning: Meaning | None, allowed: NDArray[np.bool_] | None, limit: int
 ) -> list[tuple[UUID, float]]:
     """The best memories with their relevance. A memory is as good as its best passage."""
-    timeline, vectors = index.timeline, index.vectors
+    timeline = matches.timeline
     if not timeline.size or (allowed is not None and not allowed.any()):
         return []
-    matches = Matches(index, query)
     topical = _closeness(matches, vectors, meaning) + TOPICAL_WORDS * matches.coverage
     own = topical + (WORDS - TOPICAL_WORDS) * matches.coverage
     _add_names(matches, own)
     _add_dates(matches, own)
-    recency.add_preference(query, own)
+    recency.add_preference(matches.query, own)
 
     places = context.around(_leaders(timeline, own, allowed, max(limit, CANDIDATES)), timeline.size)
     if allowed is not None:

@@ -1,8 +1,8 @@
 import pytest
 
 from app.core.settings import Settings
-from app.search.download import DEFAULT_MODEL, locate
 from app.search.embedder import ModelError
+from app.search.files import DEFAULT_MODEL, locate
 from app.search.model import Model
 from tests.support.servers import serving
 
