@@ -7,6 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from app.core.inputs import Input, explain
+from app.core.metering import pay_first
 from app.core.viewer import Viewer
 from app.memory.drafts import RememberInput
 from app.tools.arguments import arguments_schema, schema_of
@@ -49,7 +50,9 @@ async def get_export(request: Request) -> Response:
 async def post_import(request: Request) -> Response:
     viewer = await current_viewer(request)
     import_files.authorise(viewer)
-    return Upload(request, viewer, _options(UploadOptions, request, viewer))
+    options = _options(UploadOptions, request, viewer)
+    await pay_first(viewer, 0)
+    return Upload(request, viewer, options)
 
 
 def _bulk() -> dict[str, Any]:

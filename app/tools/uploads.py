@@ -14,6 +14,7 @@ from starlette.types import Receive, Scope, Send
 
 from app.core.errors import InvalidInput
 from app.core.inputs import Input, Note, about
+from app.core.metering import watched
 from app.core.viewer import Viewer
 from app.transfer.files import File, unpacked
 from app.transfer.importing import DryRun, Format, User
@@ -46,7 +47,8 @@ class Upload(Response):
             job = kept.enter_context(
                 closing(ImportJob(self._viewer, source.formats, dry_run=options.dry_run))
             )
-            await job.prepare(source.read())
+            with watched(counts=True):
+                await job.prepare(source.read())
             if JSON_LINES in self._request.headers.get("accept", ""):
                 # Not called as an app, which would cancel a transaction if the client went away.
                 await StreamingResponse(self._progress(job), media_type=JSON_LINES).stream_response(send)

@@ -20,8 +20,8 @@ from app.db.models.accounts import Account
 from app.db.models.memories import BY_AGENT, Memory
 from app.db.models.protection import PendingEdit
 from app.memory.scenes import open_scene
-from app.memory.signals import raise_signals
-from app.protection.scanner import Finding, scan_text
+from app.memory.signals import raise_signals, screen
+from app.protection.scanner import Finding
 from app.search.engine import engine
 from app.transfer.entries import Reading
 from app.transfer.formats import ImportFormat
@@ -31,10 +31,11 @@ from app.transfer.placing import Placer
 from app.transfer.report import ImportReport, Outcome
 from app.transfer.staging import Staged, Staging
 from payments import ledger
-from payments.money import dollars
 
 # A library of prompts would otherwise push every earlier signal out of the account.
 SIGNALS_MAX = 100
+# Then other requests get their turn. In a thread, scanning would keep each of them waiting for the GIL.
+SCANS_PER_TURN = 16
 
 
 class ImportJob:
@@ -58,17 +59,10 @@ class ImportJob:
                 known = await known_among(batch, self._marks)
                 self._staging.drop(known)
                 self._outcome.already_imported += len(known)
-        price = price_for(self._viewer, self.total)
-        if (
-            price
-            and not self._dry_run
-            and price > (credit := await ledger.spendable(self._viewer.account_id))
-        ):
-            raise PaymentRequired(
-                price,
-                f"Importing {counted(self.total, 'new memory', 'new memories')} costs {dollars(price)}, "
-                f"and this account has {dollars(credit)}. Nothing was stored. Top up, then import again.",
-            )
+        price = 0 if self._dry_run else price_for(self._viewer, self.total)
+        if price and price > await ledger.spendable(self._viewer.account_id):
+            quote = f"{counted(self.total, 'new memory', 'new memories')} costs {dollars(price)}"
+            raise PaymentRequired(price, f"Importing {quote}. Nothing was stored. Top up, then import again.")
 
     async def store(self) -> AsyncIterator[int]:
         """Yields how many are done. What is done stays done, and a later run goes on from there."""
@@ -143,17 +137,13 @@ class ImportJob:
             await charge(self._viewer, "import", len(placer.placed))
 
     async def _screen(self, batch: Sequence[Staged]) -> dict[int, list[Finding]]:
-        cage, drift = self._viewer.cage_sensitivity, self._viewer.drift_sensitivity
-
-        def scan_all() -> dict[int, list[Finding]]:
-            return {
-                number: findings
-                for number, _, entry in batch
-                if entry.state is not State.FORGOTTEN
-                and (findings := scan_text(entry.draft.content, cage=cage, drift=drift, outside=False))
-            }
-
-        return await asyncio.to_thread(scan_all)
+        found = {}
+        for count, (number, _, entry) in enumerate(batch):
+            if count % SCANS_PER_TURN == 0:
+                await asyncio.sleep(0)
+            if entry.state is not State.FORGOTTEN:
+                found[number] = await screen(self._viewer, entry.draft.content, outside=False)
+        return {number: findings for number, findings in found.items() if findings}
 
     async def _flag(self, findings: list[Finding], memory_id: UUID | None) -> None:
         self._outcome.flagged += 1

@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from uuid import UUID
 
-from app.db.kinds import MemoryType
+from app.db.kinds import Category, MemoryType
+from app.memory.drafts import Address, Draft
 from app.transfer.entries import Entry, Note, Reading
+from app.transfer.files import Place
 from app.transfer.marks import Marks
 from app.transfer.records import Header, VersionRecord
 from app.transfer.report import Outcome
@@ -64,7 +66,7 @@ class Staging:
                     self._file.execute("INSERT INTO version VALUES (?, ?)", (number, pickle.dumps(item)))
 
     def _add(self, entry: Entry, mark: UUID) -> int | None:
-        values = (mark.bytes, entry.address.type in CAPPED, pickle.dumps(entry))
+        values = (mark.bytes, entry.address.type in CAPPED, _packed(entry))
         added = self._file.execute("INSERT OR IGNORE INTO entry VALUES (NULL, ?, ?, ?)", values)
         self.count += added.rowcount
         return added.lastrowid if added.rowcount else None
@@ -77,7 +79,7 @@ class Staging:
         while True:
             batch, size = [], 0
             for number, mark, pickled in self._file.execute(query, (last, capped, BATCH_ROWS)):
-                batch.append(Staged(number, UUID(bytes=mark), pickle.loads(pickled)))
+                batch.append(Staged(number, UUID(bytes=mark), _unpacked(pickled)))
                 if (size := size + len(pickled)) > BATCH_BYTES:
                     break
             if not batch:
@@ -93,3 +95,17 @@ class Staging:
         numbers = [(staged.number,) for staged in unwanted]
         self._file.executemany("DELETE FROM entry WHERE number = ?", numbers)
         self.count -= len(numbers)
+
+
+def _packed(entry: Entry) -> bytes:
+    """As plain values: pickling the classes by name would take several times as long."""
+    draft, (kind, category, key) = entry.draft, entry.address
+    address = (kind.value, category and category.value, key)
+    source = (draft.source, draft.source_file)
+    return pickle.dumps((tuple(entry.place), address, draft.supplied, source, entry.record, entry.file_time))
+
+
+def _unpacked(pickled: bytes) -> Entry:
+    place, (kind, category, key), supplied, source, record, file_time = pickle.loads(pickled)
+    address = Address(MemoryType(kind), category and Category(category), key)
+    return Entry(Place(*place), Draft(address, supplied, *source), record, file_time)
