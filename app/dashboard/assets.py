@@ -7,6 +7,8 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
+from app.dashboard.filters import FILTERS
+
 POLICY = {
     "default-src": "'none'",
     "script-src": "'self'",
@@ -25,6 +27,7 @@ templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+templates.filters.update(FILTERS)
 
 
 def html(

@@ -1,3 +1,29 @@
-from app.dashboard import assets, graphiql
+from starlette.responses import Response
 
-routes = [graphiql.route, assets.static]
+from app.core.errors import NotFound
+from app.dashboard import actions, assets, graphiql, signing_in
+from app.dashboard.browser import HOME, redirect
+from app.dashboard.pages import account, boot, memories, overview, protection
+from app.dashboard.visit import Visit, page
+
+
+@page("/{rest:path}")
+async def elsewhere(visit: Visit) -> Response:
+    if not visit.request.path_params["rest"]:
+        return redirect(HOME)
+    raise NotFound("The dashboard has no page at this address.")
+
+
+# GraphiQL's route must come before the API's own.
+routes = [
+    graphiql.route,
+    assets.static,
+    *signing_in.routes,
+    *overview.routes,
+    *boot.routes,
+    *memories.routes,
+    *protection.routes,
+    *account.routes,
+    *actions.routes,
+    elsewhere,
+]

@@ -3,6 +3,8 @@ import shutil
 import pytest
 from playwright.async_api import async_playwright, expect
 
+from tests.dashboard.support import new_client, signed_in
+
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
@@ -24,8 +26,27 @@ async def page(browser, server):
     tab, faults = await context.new_page(), []
     tab.on("pageerror", lambda error: faults.append(str(error)))
     tab.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-    local = ("http://127.0.0.1:", "data:")
+    local = ("http://127.0.0.1:", "http://localhost:", "data:")
     tab.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
     yield tab
     await context.close()
     assert faults == []
+
+
+@pytest.fixture
+async def visitor(server):
+    """A client that has not signed in."""
+    async with new_client(server) as client:
+        yield client
+
+
+@pytest.fixture
+async def as_human(server, human):
+    async with signed_in(server, human.key) as client:
+        yield client
+
+
+@pytest.fixture
+async def as_agent(server, agent):
+    async with signed_in(server, agent.key) as client:
+        yield client

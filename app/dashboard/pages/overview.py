@@ -1,0 +1,36 @@
+from datetime import timedelta
+
+from starlette.responses import Response
+
+from app.accounts.audit import audit_trail
+from app.accounts.billing import low_on_credit
+from app.accounts.tallies import activity
+from app.core.clock import now
+from app.core.filters import MemoryFilter
+from app.core.settings import settings
+from app.dashboard.pages.rules import piled_up_rules
+from app.dashboard.visit import Visit, page
+from app.db.kinds import EventKind
+from app.memory.edits import pending_edits
+from app.memory.listing import memories
+
+STEP_OUT_NEWS = timedelta(days=3)
+
+
+@page("")
+async def overview(visit: Visit) -> Response:
+    viewer = visit.viewer
+    step_outs = await audit_trail(viewer, kind=EventKind.STEPPED_OUT, limit=1)
+    return visit.show(
+        "overview.html",
+        days=await activity(viewer),
+        edits=await pending_edits(viewer) if visit.account.pending_edit_count else [],
+        step_outs=[event for event in step_outs.items if now() - event.occurred_at < STEP_OUT_NEWS],
+        rules=await piled_up_rules(viewer),
+        latest=await memories(viewer, filter=MemoryFilter(), limit=4) if viewer.sees_words else None,
+        low_credit=low_on_credit(viewer),
+        base_url=settings().base_url,
+    )
+
+
+routes = [overview]
