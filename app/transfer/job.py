@@ -31,6 +31,7 @@ from app.transfer.placing import Placer
 from app.transfer.report import ImportReport, Outcome
 from app.transfer.staging import Staged, Staging
 from payments import ledger
+from payments.money import dollars
 
 # A library of prompts would otherwise push every earlier signal out of the account.
 SIGNALS_MAX = 100
