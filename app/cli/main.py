@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import typer
 
-from app.cli import account, backup, devchain, memories, pay, serve, story, transfer
+from app.cli import account, backup, demo, devchain, memories, pay, serve, story, transfer
 from app.cli.hosts import commands as hosts
 
 PANELS: dict[str, list[Callable[..., None]]] = {
-    "Run the service": [serve.serve, backup.backup, backup.restore],
+    "Run the service": [serve.serve, demo.demo, backup.backup, backup.restore],
     "Use a running server": [
         memories.boot,
         memories.remember,
