@@ -15,6 +15,8 @@ from starlette.types import ASGIApp
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
+from app.cli.framing import BoundedHead
+
 GRACE_SECONDS = 20
 # Longer than proxies and clients keep an idle connection, so that none is closed as a request sets out.
 KEEP_ALIVE_SECONDS = 95
@@ -44,7 +46,7 @@ def run(listener: socket.socket, workers: int) -> bool:
         factory=True,
         workers=workers,
         loop="uvloop",
-        http="httptools",
+        http=BoundedHead,
         ws="none",
         lifespan="on",
         log_config=None,

@@ -1,8 +1,9 @@
-"""Finding, and waiting for, the processes that a test or a fault script has started."""
+"""Finding, asking and waiting for the processes that a test or a fault script has started."""
 
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
+import asyncpg
 import psutil
 
 
@@ -34,3 +35,26 @@ def gone(processes):
             if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
                 return False
     return True
+
+
+@contextmanager
+def frozen(data_dir):
+    """Connections stay open and nothing answers, as when a network drops packets."""
+    postmaster(data_dir).suspend()
+    processes = with_descendants(postmaster(data_dir).pid)
+    try:
+        for process in processes:
+            process.suspend()
+        yield
+    finally:
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.resume()
+
+
+async def run_sql(url, statement, *values):
+    connection = await asyncpg.connect(url)
+    try:
+        return [tuple(row) for row in await connection.fetch(statement, *values)]
+    finally:
+        await connection.close()

@@ -1,26 +1,18 @@
 import asyncio
 import json
 
-import asyncpg
 import pytest
 
 from app.db.backup import BackupError, Backups
 from app.db.embedded import database, installed_binaries
 from tests.ops.formats.make import FOLDER, contents
+from tests.ops.processes import run_sql
 from tests.support.callers import refused
 from tests.support.servers import revell
 
 # What a restore moves on by design, and what the running workers change by themselves.
 VOLATILE_COLUMNS = ["revision", "purge_revision"]
 VOLATILE_TABLES = ["rate_window", "embedding_mark", "embedding"]
-
-
-async def run_sql(url, statement, *values):
-    connection = await asyncpg.connect(url)
-    try:
-        return [tuple(row) for row in await connection.fetch(statement, *values)]
-    finally:
-        await connection.close()
 
 
 async def every_row(url):

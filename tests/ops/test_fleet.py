@@ -7,6 +7,7 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from app.cli.framing import HEAD_BYTES_MAX
 from tests.ops.processes import workers_of
 from tests.support.callers import Refused, refused
 
@@ -134,3 +135,11 @@ async def test_each_request_is_logged_as_json_under_its_id_without_text_or_key(f
     assert json.loads(lines[0]).items() >= {"route": "/api/v1/memories", "status": reply.status_code}.items()
     assert "otter" not in fleet.two.log
     assert agents[1].key not in fleet.two.log
+
+
+@pytest.mark.parametrize("start", [b"GET /", b"GET / HTTP/1.1\r\nCookie: "])
+async def test_a_request_head_that_never_ends_is_refused(fleet, start):
+    reader, writer = await asyncio.open_connection("127.0.0.1", fleet.one.http.base_url.port)
+    writer.write(start.ljust(HEAD_BYTES_MAX + 1, b"x"))
+    assert b"at most 128 KB" in await asyncio.wait_for(reader.read(), 30)
+    writer.close()
