@@ -1,10 +1,14 @@
 """Tortoise's asyncpg engine, given a whole connection URL and pgvector's codecs."""
 
+import asyncio
 from typing import Any
 
 import asyncpg
 from pgvector.asyncpg import register_vector
-from tortoise.backends.asyncpg.client import AsyncpgDBClient
+from tortoise.backends.asyncpg.client import AsyncpgDBClient, TransactionWrapper
+from tortoise.backends.base.client import TransactionalDBClient, TransactionContextPooled
+
+from app.db.watchdog import Watchdog
 
 CONNECT_SECONDS = 3
 STATEMENT_SECONDS = 60
@@ -14,10 +18,26 @@ async def _keep_session(connection: object) -> None:
     """Nothing sets session state, so asyncpg's reset would only add a round trip to each query."""
 
 
+class _Transaction(TransactionContextPooled):
+    async def __aenter__(self) -> TransactionalDBClient:
+        try:
+            return await super().__aenter__()
+        except BaseException:
+            # After a failed BEGIN, Tortoise would leave the task bound to that connection for good.
+            if hasattr(self, "token"):
+                self.client._finalized = True
+                await self.__aexit__(None, None, None)
+            raise
+
+
 class Client(AsyncpgDBClient):
+    _watching: asyncio.Task[None] | None = None
+
     async def create_pool(self, **options: Any) -> "asyncpg.Pool[asyncpg.Record]":
-        return await asyncpg.create_pool(
+        watchdog = Watchdog(options["url"])
+        pool = await asyncpg.create_pool(
             options["url"],
+            connect=watchdog.connect,
             min_size=1,
             max_size=options["max_size"],
             timeout=CONNECT_SECONDS,
@@ -27,6 +47,16 @@ class Client(AsyncpgDBClient):
             # Compiling a plan takes longer than running any of our statements.
             server_settings={"jit": "off", "application_name": "revell"},
         )
+        self._watching = asyncio.create_task(watchdog.watch(pool))
+        return pool
+
+    async def close(self) -> None:
+        if self._watching:
+            self._watching.cancel()
+        await super().close()
+
+    def _in_transaction(self) -> TransactionContextPooled:
+        return _Transaction(TransactionWrapper(self), self._pool_init_lock)
 
 
 client_class = Client

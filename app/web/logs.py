@@ -3,6 +3,7 @@
 import logging
 import sys
 import traceback
+from contextlib import suppress
 
 import structlog
 from structlog.typing import EventDict, Processor
@@ -10,6 +11,15 @@ from structlog.typing import EventDict, Processor
 from app.core.settings import settings
 
 log = structlog.get_logger()
+
+
+class _Output(structlog.WriteLogger):
+    def msg(self, message: str) -> None:
+        # A log on a full disk, or a closed pipe, must not fail the request that it reports.
+        with suppress(OSError):
+            super().msg(message)
+
+    debug = info = warning = error = critical = msg
 
 
 def _without_messages(logger: object, method: str, event: EventDict) -> EventDict:
@@ -35,7 +45,7 @@ def configure_logs() -> None:
     structlog.configure(
         processors=[*steps, render],
         wrapper_class=structlog.make_filtering_bound_logger(settings().log_level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _Output(sys.stderr),
         cache_logger_on_first_use=True,
     )
     handler = logging.StreamHandler()

@@ -1,0 +1,58 @@
+import asyncio
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from tortoise.backends.asyncpg.client import TransactionWrapper
+from tortoise.transactions import in_transaction
+
+from app.db import watchdog
+from app.db.client import Client
+from app.db.connection import OUTAGES
+from app.db.embedded import database
+from app.db.sql import rows
+from tests.ops.processes import frozen, run_sql
+
+
+async def test_a_silent_database_fails_its_callers_and_serves_again_when_it_wakes(tmp_path, monkeypatch):
+    monkeypatch.setattr(watchdog, "PAUSE_SECONDS", 0.05)
+    monkeypatch.setattr(watchdog, "SILENCE_SECONDS", 0.5)
+
+    async def ask():
+        try:
+            return await client.execute_query_dict("SELECT 1 AS one")
+        except OUTAGES:
+            return "outage"
+
+    with database(tmp_path) as url:
+        client = Client(connection_name="own", url=url, maxsize=2)
+        await run_sql(url, "CREATE EXTENSION vector")
+        await client.create_connection(with_db=True)
+        async with asyncio.timeout(30):
+            with frozen(tmp_path):
+                assert await asyncio.gather(*(ask() for _ in range(50))) == ["outage"] * 50
+            while await ask() != [{"one": 1}]:  # noqa: ASYNC110 - what it waits for is another process
+                await asyncio.sleep(0.05)
+        await client.close()
+
+
+async def test_a_task_whose_transaction_could_not_begin_can_use_the_database_again(server, monkeypatch):
+    async def cut_off(transaction):
+        transaction._connection.terminate()
+        raise ConnectionResetError
+
+    with monkeypatch.context() as patch:
+        patch.setattr(TransactionWrapper, "begin", cut_off)
+        with pytest.raises(ConnectionResetError):
+            await in_transaction().__aenter__()
+    assert await rows("SELECT 1 AS one") == [{"one": 1}]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_log_that_cannot_be_written_fails_nothing():
+    script = (
+        "from app.web.logs import *; configure_logs(); log.info('a'); log.error('b'); print('carried on')"
+    )
+    with Path("/dev/full").open("w") as full:
+        assert subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=full).stdout
