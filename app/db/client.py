@@ -11,7 +11,13 @@ from tortoise.backends.base.client import TransactionalDBClient, TransactionCont
 from app.db.watchdog import Watchdog
 
 CONNECT_SECONDS = 3
-STATEMENT_SECONDS = 60
+_SESSION = {
+    "application_name": "revell",
+    # Compiling a plan takes longer than running any of our statements.
+    "jit": "off",
+    # Statements have no limit of their own, or a migration of a large table could never finish.
+    "lock_timeout": "60s",
+}
 
 
 async def _keep_session(connection: object) -> None:
@@ -41,11 +47,9 @@ class Client(AsyncpgDBClient):
             min_size=1,
             max_size=options["max_size"],
             timeout=CONNECT_SECONDS,
-            command_timeout=STATEMENT_SECONDS,
             init=register_vector,
             reset=_keep_session,
-            # Compiling a plan takes longer than running any of our statements.
-            server_settings={"jit": "off", "application_name": "revell"},
+            server_settings=_SESSION,
         )
         self._watching = asyncio.create_task(watchdog.watch(pool))
         return pool
