@@ -34,7 +34,7 @@ def _without_messages(logger: object, method: str, event: EventDict) -> EventDic
 
 
 def configure_logs() -> None:
-    terminal = sys.stderr.isatty()
+    output, terminal = _Output(sys.stderr), sys.stderr.isatty()
     steps: list[Processor] = [
         structlog.contextvars.merge_contextvars,
         structlog.processors.add_log_level,
@@ -45,7 +45,7 @@ def configure_logs() -> None:
     structlog.configure(
         processors=[*steps, render],
         wrapper_class=structlog.make_filtering_bound_logger(settings().log_level),
-        logger_factory=lambda *_: _Output(sys.stderr),
+        logger_factory=lambda *_: output,
         cache_logger_on_first_use=True,
     )
     handler = logging.StreamHandler()
