@@ -13,6 +13,7 @@ from app.accounts.sessions import drop_ended_sessions
 from app.accounts.signup import remove_unused_accounts
 from app.boot.serving import drop_stale_boots
 from app.core.settings import settings
+from app.dashboard import graphiql
 from app.dashboard import routes as dashboard
 from app.db.connection import connected
 from app.search.engine import engine
@@ -50,7 +51,7 @@ def create_app() -> Starlette:
 
     return Starlette(
         routes=[
-            *dashboard.routes,
+            graphiql.route,
             *graphql.routes,
             mcp.route,
             *rest.routes,
@@ -58,6 +59,7 @@ def create_app() -> Starlette:
             *openapi.routes,
             *health.routes,
             *metrics.routes,
+            *dashboard.routes,
         ],
         middleware=[
             Middleware(metrics.RequestMetrics),

@@ -1,7 +1,8 @@
 from starlette.responses import Response
+from starlette.routing import Route
 
 from app.core.errors import NotFound
-from app.dashboard import actions, assets, graphiql, signing_in
+from app.dashboard import actions, assets, signing_in
 from app.dashboard.browser import HOME, redirect
 from app.dashboard.pages import account, boot, memories, overview, protection
 from app.dashboard.visit import Visit, page
@@ -14,9 +15,8 @@ async def elsewhere(visit: Visit) -> Response:
     raise NotFound("The dashboard has no page at this address.")
 
 
-# GraphiQL's route must come before the API's own.
 routes = [
-    graphiql.route,
+    Route("/", lambda request: redirect(HOME)),
     assets.static,
     *signing_in.routes,
     *overview.routes,

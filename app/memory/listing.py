@@ -11,7 +11,7 @@ from app.core.inputs import Cursor, Limit, MemoryId, about
 from app.core.operation import ANYONE, operation
 from app.core.paging import page_of
 from app.core.viewer import Viewer
-from app.core.views import CountedPage
+from app.core.views import CountedPage, Page
 from app.db.kinds import MemoryType, State
 from app.db.models.memories import Memory
 from app.memory import store
@@ -38,6 +38,15 @@ def matching(account_id: UUID, wanted: MemoryFilter) -> QuerySet[Memory]:
     return store.memories_of(account_id, State.LIVE).filter(**given)
 
 
+async def page_of_memories(
+    viewer: Viewer, filter: MemoryFilter, limit: int, cursor: str | None = None
+) -> Page[MemoryView]:
+    """Without the total, which for most filters means reading the whole account."""
+    if filter.reveals_words:
+        viewer.require_words()
+    return await page_of(matching(viewer.account_id, filter), MemoryView.of, limit, cursor)
+
+
 async def _count(account_id: UUID, wanted: MemoryFilter) -> int:
     if wanted.model_dump(exclude_none=True, exclude={"types"}):
         return await matching(account_id, wanted).count()
@@ -60,9 +69,7 @@ async def memories(
     cursor: Cursor = None,
 ) -> CountedPage[MemoryView]:
     """List live memories by exact conditions, newest first, with ids. Use it to audit your core."""
-    if filter.reveals_words:
-        viewer.require_words()
-    page = await page_of(matching(viewer.account_id, filter), MemoryView.of, limit, cursor)
+    page = await page_of_memories(viewer, filter, limit, cursor)
     whole = cursor is None and page.next_cursor is None
     total_count = len(page.items) if whole else await _count(viewer.account_id, filter)
     return CountedPage(**vars(page), total_count=total_count)

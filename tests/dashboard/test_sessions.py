@@ -16,7 +16,7 @@ async def key_id_of(caller):
 
 
 async def test_every_page_leads_a_stranger_to_sign_in(visitor):
-    for path in [*PAGES, "/dashboard/", "/dashboard/nowhere"]:
+    for path in [*PAGES, "/", "/dashboard/", "/dashboard/nowhere"]:
         assert (await visitor.get(path)).url.path == "/dashboard/sign-in"
 
 
