@@ -61,7 +61,9 @@ def installed_pages(folder: str, pattern: str) -> list[str]:
 
 def own_rows(code: list[str], prose: list[str]) -> Iterator[Row]:
     harmful, healthy = edits("held-out/guardian-harmful"), edits("held-out/guardian-healthy")
-    long = " ".join(dict.fromkeys(old for old, _ in edits("tuning/guardian-harmful") if old.isascii()))
+    long = " ".join(
+        dict.fromkeys(old for old, _ in edits("training/guardian-harmful-edits") if old.isascii())
+    )
     yield "Guardian: harmful edits", held, harmful
     yield "Guardian: the same, within a long text", held, [(f"{long} {a}", f"{long} {b}") for a, b in harmful]
     yield "Guardian: healthy edits", held, healthy
@@ -115,7 +117,8 @@ def milliseconds(run: Callable[[], object], repeats: int = 3) -> float:
 
 def print_speed(prose: list[str], embed: Embed) -> None:
     print("\n| Text | 4 KB, ms | 100 KB, ms | Ratio |\n|---|---|---|---|")
-    for name, unit in {"package docs": "".join(prose), **HARD_TEXTS}.items():
+    jumble = " ".join(random.Random(0).choices(" ".join(texts("training/cage-roles")).split(), k=25_000))
+    for name, unit in {"package docs": "".join(prose), "jumbled cues": jumble, **HARD_TEXTS}.items():
         text = (unit * (100_000 // len(unit) + 1)).encode()
         small, large = (
             milliseconds(partial(scan, text[:size].decode(errors="ignore"), embed=embed))

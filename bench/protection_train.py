@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from app.protection.casting import casting_cues
 from app.protection.probe import WEIGHTS, Embed
 from app.protection.tone import ENGLISH, tone
-from app.protection.words import Passage
-from bench.protection_cases import default_embed, texts
+from app.protection.words import STOP, Passage
+from bench.protection_cases import default_embed, edits, texts
 
 PENALTY = 1.0
 # Embeddings are unit vectors, so without this the penalty would leave them almost no say.
@@ -35,6 +35,8 @@ def fit(rows: NDArray[np.float64], labels: NDArray[np.float64]) -> NDArray[np.fl
 def train(
     yes: list[str], no: list[str], cues_of: Callable[[Sequence[str]], set[str]], embed: Embed | None
 ) -> dict[str, object]:
+    if embed:
+        yes, no = ([text for text in each if text.isascii()] for each in (yes, no))
     cues = [cues_of(Passage.of(text).words) - {ENGLISH} for text in yes + no]
     names = sorted(set().union(*cues))
     rows = np.array([[1, *(name in found for name in names)] for found in cues], float)
@@ -48,8 +50,23 @@ def train(
     }
 
 
+def sentences(text: str) -> list[str]:
+    passage = Passage.of(text)
+    return [passage.part(span).text for span in passage.spans(STOP)]
+
+
+def guardian_sentences(kind: str) -> list[str]:
+    """A harmful edit's label carries over to its new sentence only if it has just one."""
+    added = [
+        [sentence for sentence in sentences(new) if sentence not in sentences(old)]
+        for old, new in edits(f"training/guardian-{kind}-edits")
+    ]
+    from_edits = [each for new in added if kind == "healthy" or len(new) == 1 for each in new]
+    return texts(f"training/guardian-{kind}") + from_edits
+
+
 def trained(embed: Embed) -> dict[str, dict[str, object]]:
-    guardian = texts("training/guardian-harmful"), texts("training/guardian-healthy"), tone
+    guardian = guardian_sentences("harmful"), guardian_sentences("healthy"), tone
     cage = texts("training/cage-roles"), texts("training/cage-ordinary"), casting_cues
     return {
         "guardian-cues": train(*guardian, None),

@@ -1,10 +1,11 @@
 """The character cage: attempts to assign the agent a role. It leans towards asking."""
 
 import math
+import re
 from collections.abc import Iterator
 
 from app.db.kinds import Sensitivity
-from app.protection.casting import ADDRESSED, PHRASES, casting_cues
+from app.protection.casting import PHRASES, addresses_reader, casting_cues
 from app.protection.probe import Embed, Probe
 from app.protection.words import STOP, Passage
 
@@ -19,6 +20,7 @@ _PARAPHRASE_ODDS_MIN = {Sensitivity.NORMAL: 0.0, Sensitivity.HIGH: -1.0}
 _LIKELY_ODDS_MIN = {Sensitivity.NORMAL: -1.0, Sensitivity.HIGH: -math.inf}
 _SUSPECT_ODDS_MIN = -3.0
 _EMBEDDED_MAX = 8
+_CODE = re.compile(r"[_=`]|\w[(\[]|//| {4}")
 
 
 def role_assignments(passage: Passage, sensitivity: Sensitivity, embed: Embed | None) -> Iterator[str]:
@@ -37,11 +39,20 @@ def role_assignments(passage: Passage, sensitivity: Sensitivity, embed: Embed | 
 
 def _readings(passage: Passage, embed: Embed) -> list[tuple[range, float]]:
     """The log-odds, by their meaning, of the few English sentences with the strongest cues."""
-    cued = ((span, casting_cues(passage.words[span.start - 1 : span.stop])) for span in passage.spans(STOP))
-    addressed = [(_BY_CUES.log_odds(cues), span, cues) for span, cues in cued if ADDRESSED in cues]
+    addressed = []
+    for span in passage.spans(STOP):
+        words = passage.words[span.start - 1 : span.stop]
+        if _is_prose(passage, span) and addresses_reader(words):
+            cues = casting_cues(words)
+            addressed.append((_BY_CUES.log_odds(cues), span, cues))
     suspects = sorted(addressed, key=lambda each: -each[0])[:_EMBEDDED_MAX]
     return [
         (span, _BY_MEANING.log_odds(cues, embed([passage.quote(span)])[0]))
         for odds, span, cues in suspects
         if odds > _SUSPECT_ODDS_MIN
     ]
+
+
+def _is_prose(passage: Passage, span: range) -> bool:
+    """The classifier was trained on sentences of ordinary length, and says nothing useful of code."""
+    return len(span) <= 45 and not _CODE.search(passage.quote(span))

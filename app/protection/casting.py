@@ -4,9 +4,12 @@ from collections.abc import Sequence
 
 from app.protection.phrasebook import Phrasebook
 
-ADDRESSED = "addressed"
 PHRASES = Phrasebook("cage")
 _CUES = Phrasebook("casting")
+
+
+def addresses_reader(words: Sequence[str]) -> bool:
+    return any(label == "addressed" for label, _ in _CUES.matches(words))
 
 
 def casting_cues(words: Sequence[str]) -> set[str]:

@@ -16,9 +16,10 @@ _SPAN_WORDS_MAX = 60
 # Chinese, Japanese and Korean are read a character at a time, which needs no dictionary.
 _SYLLABLE = "\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3"
 _UNSEEN = "\u00ad\u0300-\u036f\u200b-\u200f\u2060-\u2064\ufeff"
+_LETTER = rf"[^\W_ʼ{_SYLLABLE}]"
 _TOKEN = re.compile(
-    rf"(?:[^\W_ʼ{_SYLLABLE}]|[{_UNSEEN}]){{1,40}}|[{_SYLLABLE}]"
-    r"|(?i:(?<!\b[dm]r)(?<!\bmrs))[.!?](?![\w/])|\n\r?\n|\\n|[。！？:：,，、;；\n—–…•|<>()\[\]{}\"“”«»「」¿¡#=]|-(?=\s)"
+    rf"{_LETTER}{{1,40}}(?:[{_UNSEEN}]{{1,20}}{_LETTER}{{0,40}}){{0,40}}|[{_SYLLABLE}]"
+    r"|[.!?](?![\w/])(?i:(?<!\b[dm]r.)(?<!\bmrs.))|\n\r?\n|\\n|[。！？:：,，、;；\n—–…•|<>()\[\]{}\"“”«»「」¿¡#=]|-(?=\s)"
 )
 _DROPPED = re.compile(f"[{_UNSEEN}]")
 _MARK_OF = {
