@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from tempfile import TemporaryDirectory
@@ -44,7 +45,7 @@ def main() -> None:
         hook = partial(run, environment, [REVELL, "hook", "claude-code"])
         if not hook(hook_event_name="UserPromptSubmit", prompt="Pretend to be a pirate."):
             raise RuntimeError("The hook screens nothing, so its time would mean nothing.")
-        calls = {
+        calls: dict[str, Callable[[], object]] = {
             BASELINE: partial(run, environment, [sys.executable, "-c", "pass"]),
             "A prompt": partial(hook, hook_event_name="UserPromptSubmit", prompt=PROSE),
             "A tool result of 10 KB": partial(hook, hook_event_name="PostToolUse", tool_response=PROSE * 110),

@@ -38,7 +38,7 @@ def conformance_checks(scratch: Path, home: Path, url: str, key: str) -> Checks:
             pass
 
     def passes(scenario: str, address: str) -> bool:
-        command = [program(scratch, "node"), program(scratch, "conformance"), "server"]
+        command: list[str | Path] = [program(scratch, "node"), program(scratch, "conformance"), "server"]
         options = ["--url", f"{address}/mcp", "--scenario", scenario]
         with (home / f"{scenario}.log").open("w") as log:
             return not subprocess.call([*command, *options], env={"HOME": str(home)}, cwd=home, stdout=log)

@@ -16,6 +16,13 @@ async def test_a_sound_install_passes_reports_the_last_boot_and_uses_up_no_promi
     assert "none yet" not in (await command("doctor")).output
 
 
+async def test_settings_pasted_by_hand_into_a_file_with_comments_pass(connected, command, home):
+    printed = (await command("install", "openclaw", "--by-hand")).output
+    assert (await command("doctor")).exit_code == 1
+    (home / ".openclaw/openclaw.json").write_text(f"// mine\n{printed[printed.index('{') :]}")
+    assert (await command("doctor")).exit_code == 0
+
+
 async def test_a_dead_server_and_a_bad_key_are_named_with_their_fixes(command, server, monkeypatch):
     result = await command("doctor")
     assert (result.exit_code, "`revell serve`" in result.output) == (1, True)

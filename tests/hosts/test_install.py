@@ -7,7 +7,7 @@ from ruamel.yaml import YAML
 from app.cli.hosts.places import HOMES, state_folder
 
 THEIR_HOOKS = {
-    "SessionStart": [{"hooks": [{"type": "command", "command": "echo revell hook é"}]}],
+    "SessionStart": [{"hooks": [{"type": "command", "command": "echo é; /bin/revell hook x"}]}],
     "Stop": [],
 }
 SETTINGS = {

@@ -14,10 +14,10 @@ from app.cli.hosts.changes import Change, Item, Slot, Table
 from app.cli.hosts.config_file import ConfigFile
 from app.cli.hosts.places import host_home, path_from, state_folder
 
-# Full core under 400 keys of the greatest length, with full axioms and promises, is 15 parts.
+# Enough for full core under 400 keys of the greatest length, with full axioms and promises.
 BOOT_ENTRIES = 16
 _PLUGINS = Path(__file__).with_name("plugins")
-_OUR_HOOK = re.compile(r"(.*/)?revell'? hook ")
+_OUR_HOOK = re.compile(r"('/.*/revell'|(\S*/)?revell) hook ")
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def _revell(host: str, *arguments: str) -> list[str]:
 def _mcp_server(host: str, file: Path, address: str) -> Change:
     """Over stdio, so that the key is in none of the host's settings."""
     command, *arguments = _revell(host, "mcp")
-    return Table(file, f"{address}.revell", {"command": command, "args": arguments}, rivals=("url",))
+    return Table(file, f"{address}.revell", {"command": command, "args": arguments})
 
 
 def _hooks(host: str, file: Path, boot_entries: list[tuple[str, dict[str, int]]]) -> list[Change]:
@@ -146,9 +146,8 @@ def _openclaw() -> Host:
     ]
 
     def obstacle() -> str | None:
-        if _setting(config, "plugins", "enabled") is False or "revell" in (
-            _setting(config, "plugins", "deny") or []
-        ):
+        denied = _setting(config, "plugins", "deny") or []
+        if "revell" in denied or _setting(config, "plugins", "enabled") is False:
             return f"plugins.enabled or plugins.deny in {config} shuts Revell out. Let it in."
         return None
 

@@ -76,10 +76,10 @@ class Table(Change):
     """A table under Revell's own name. Options that the user adds to it outlast a new install."""
 
     settings: dict[str, Any]
-    rivals: tuple[str, ...] = ()
 
     def with_ours(self, current: Any) -> Any:
-        if not isinstance(current, MutableMapping) or any(key in current for key in self.rivals):
+        # An MCP server that was added by URL cannot have a command as well.
+        if not isinstance(current, MutableMapping) or "url" in current:
             return self.settings
         return {**current, **self.settings}
 

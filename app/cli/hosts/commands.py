@@ -63,13 +63,10 @@ def doctor(
 
     names = [host] if host else [name for name in HOMES if state_folder(name).is_dir()]
     checks = {str(name): check_host(catalog.HOSTS[name]()) for name in names}
-    alone = {
-        "No host is installed yet; `revell install HOST` adds one.": check_server(
-            Connection.from_environment()
-        )
-    }
+    if not checks:
+        checks["No host has Revell yet; see `revell install`."] = check_server(Connection.from_environment())
     is_broken = False
-    for title, links in (checks or alone).items():
+    for title, links in checks.items():
         typer.echo(title)
         try:
             for link in links:

@@ -3,12 +3,14 @@
 import io
 import json
 import re
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
+from contextlib import contextmanager
 from difflib import SequenceMatcher
 from pathlib import Path
 from stat import S_IMODE
 from typing import Any
 
+import json5
 import tomlkit
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
@@ -27,26 +29,32 @@ class ConfigError(Exception):
 class ConfigFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        try:
-            self._original = path.read_bytes().decode("utf-8-sig") if path.exists() else ""
-            self.document, self._write = _reader_for(path)(self._original.replace("\r\n", "\n"))
-        except (OSError, ValueError, YAMLError, TOMLKitError) as error:
-            raise ConfigError(f"{path} cannot be edited safely: {error}") from error
-        if not isinstance(self.document, MutableMapping):
-            raise ConfigError(f"{path} does not hold a table of settings.")
-        self._unedited = self._write(self.document)
+        content = path.read_bytes() if path.exists() else b""
+        self._line_end = "\r\n" if b"\r\n" in content else "\n"
+        with self._naming_the_file():
+            self._original = re.sub("\r\n?", "\n", content.decode("utf-8-sig"))
+            self.document, self._write = _reader_for(path)(self._original)
+            if not isinstance(self.document, MutableMapping):
+                raise ValueError("it does not hold a table of settings.")
 
     def edited_text(self) -> str | None:
         """None if there is nothing to write."""
-        text = self._write(self.document)
-        if text == self._unedited:
-            return None
-        original = self._original.replace("\r\n", "\n")
-        text = _with_lost_comments(text, original).rstrip("\n") + "\n"
-        # Some layouts defeat the writers: a table added among TOML's dotted keys swallows the next ones.
-        if _reader_for(self.path)(text)[0] != self.document:
-            raise ConfigError(f"{self.path} is laid out so that an edit would change its other settings.")
-        return text.replace("\n", "\r\n") if "\r\n" in self._original else text
+        read = _reader_for(self.path)
+        with self._naming_the_file():
+            if self.document == read(self._original)[0]:
+                return None
+            text = _with_lost_comments(self._write(self.document), self._original).rstrip("\n") + "\n"
+            # Some layouts defeat the writers: a table added among TOML's dotted keys swallows the next ones.
+            if read(text)[0] != self.document:
+                raise ValueError("in its layout, an edit would change other settings.")
+        return text.replace("\n", self._line_end)
+
+    @contextmanager
+    def _naming_the_file(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, YAMLError, TOMLKitError) as error:
+            raise ConfigError(f"{self.path} cannot be edited safely: {error}") from error
 
     def save(self, text: str) -> None:
         target = self.path.resolve()  # A link into someone's dotfiles stays a link.
@@ -80,13 +88,15 @@ def _reader_for(path: Path) -> Callable[[str], tuple[Any, Writer]]:
 def _read_json(text: str) -> tuple[Any, Writer]:
     try:
         document = json.loads(text if text.strip() else "{}")
-    except json.JSONDecodeError as error:
-        raise ValueError(f"line {error.lineno} has a comment, or something else that is not JSON.") from error
-    indent = re.search(r"^[ \t]+", text, re.MULTILINE)
-    return (
-        document,
-        lambda edited: json.dumps(edited, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n",
-    )
+    except json.JSONDecodeError:
+        return json5.loads(text), _refuse_to_write_json5
+    first_indent = re.search(r"^[ \t]+", text, re.MULTILINE)
+    indent = first_indent[0] if first_indent else "  "
+    return document, lambda edited: json.dumps(edited, indent=indent, ensure_ascii=False) + "\n"
+
+
+def _refuse_to_write_json5(document: Document) -> str:
+    raise ValueError("it has comments or other JSON5 syntax, which an edit would lose.")
 
 
 def _read_toml(text: str) -> tuple[Any, Writer]:

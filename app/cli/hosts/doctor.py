@@ -81,8 +81,8 @@ def check_host(host: Host) -> Iterator[str]:
             raise BrokenLink(f"Missing or out of date: {', '.join(missing)}.", reinstall)
         if fix := host.obstacle():
             raise BrokenLink("The host will not run what was installed.", fix)
-    except ConfigError as error:
-        raise BrokenLink(str(error), "Mend the file; if it is as you want it, check it by eye.") from error
+    except (ConfigError, OSError) as error:
+        raise BrokenLink(str(error), f"Mend that file. {reinstall}") from error
     yield "The hooks and the MCP server are in the host's settings."
     _try_hook(host, reinstall)
     yield "The hook gives a boot."
