@@ -33,4 +33,4 @@ def cues(text: str, terms: set[str]) -> int:
 
 def label(text: str) -> list[str]:
     found = _LABEL.match(text)
-    return words.stems(words.fold(found[1])) if found else []
+    return words.terms(found[1]) if found else []

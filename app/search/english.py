@@ -4,7 +4,7 @@ import re
 
 import Stemmer
 
-stemmer = Stemmer.Stemmer("english")
+stemmer = Stemmer.Stemmer("english", maxCacheSize=0)
 
 # Words that shape a question and say nothing of its subject. A small account has too few memories to
 # show that they are common.
@@ -18,6 +18,10 @@ when where which while who whom whose why will with would you your yours
 """
 FUNCTION_WORDS = _FUNCTION_WORDS.split()
 FUNCTION_STEMS = frozenset(stemmer.stemWords(FUNCTION_WORDS))
+# Too common to be worth their room in an index.
+UNINDEXED = frozenset(
+    ("a", "and", "for", "i", "in", "is", "my", "of", "s", "that", "the", "to", "with", "you")
+)
 
 # The forms that a suffix stemmer cannot join. A question says "did you buy" where a memory says "bought".
 _FORMS = """

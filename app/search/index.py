@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from app.core.filters import RecallFilter
 from app.db.kinds import MemoryType
-from app.search import cues, passages, words
+from app.search import cues, english, passages, words
 from app.search.embedder import Floats
 from app.search.postings import Postings
 from app.search.timeline import Timeline
@@ -179,4 +179,4 @@ def _analyse(entry: Entry, texts: list[str]) -> Iterator[tuple[set[str], int]]:
         shared.update(words.terms(" ".join([entry.key or "", *entry.tags])))
     for text in texts:
         own = {*words.terms(text), *words.humps(text)}
-        yield own | shared, cues.cues(text, own)
+        yield (own | shared) - english.UNINDEXED, cues.cues(text, own)

@@ -16,7 +16,7 @@ from app.search.embedder import Floats, ModelError, unit
 from app.search.english import FUNCTION_WORDS
 from app.search.files import ModelFiles
 
-TOKENS_MAX = 512
+TOKENS_MAX = 256
 # In a passage's vector, function words and punctuation count this much.
 FILLER_WEIGHT = 0.2
 
@@ -46,6 +46,8 @@ class LocalEmbedder:
         options = onnxruntime.SessionOptions()
         # Requests and workers supply the parallelism; a pool of spinning threads would only starve them.
         options.intra_op_num_threads = 1
+        # It would keep a plan, and a block of memory, for every length of text.
+        options.enable_mem_pattern = False
         with self._explaining():
             self._session = onnxruntime.InferenceSession(files.weights, options, ["CPUExecutionProvider"])
             tokenizer = Tokenizer.from_file(files.tokenizer)

@@ -16,6 +16,8 @@ DOUBT = 1.8
 FUNCTION_WORD_WEIGHT = 0.2
 STRONG_KNOWN = 0.7
 STRONG_BEST = 0.45
+# Among more passages than this, a few words meet by chance.
+STRONG_PASSAGES_MAX = 20_000
 
 
 class Matches:
@@ -39,6 +41,8 @@ class Matches:
     @property
     def strong(self) -> bool:
         """Whether the words alone go far: the account knows most of them, and one passage holds many."""
+        if self.timeline.size > STRONG_PASSAGES_MAX:
+            return False
         asked = sum(self.rarity.values())
         known = sum(self.rarity[term] for term in self.shares)
         best = float(self.coverage.max(initial=0)) * (asked + DOUBT)

@@ -4,7 +4,7 @@ import re
 
 # Part of every model's identity: raise it when `split` changes, and stored vectors are made again.
 SPLIT_VERSION = 1
-WHOLE_CHARS_MAX = 500
+WHOLE_BYTES_MAX = 500
 PASSAGE_CHARS_MAX = 320
 
 _SHORTEST = PASSAGE_CHARS_MAX // 4
@@ -23,6 +23,6 @@ _PASSAGE = re.compile(
 
 def split(text: str) -> list[str]:
     """At least one passage; together they hold every character but the white space between them."""
-    if len(text) <= WHOLE_CHARS_MAX:
+    if len(text.encode()) <= WHOLE_BYTES_MAX:
         return [text]
     return _PASSAGE.findall(text) or [" "]

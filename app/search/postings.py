@@ -18,7 +18,7 @@ class Postings:
     """Two sorted runs: new entries join the short one, which is merged into the long one now and then."""
 
     def __init__(self) -> None:
-        self._settled = self._recent = np.empty(0, np.int64)
+        self._settled, self._recent = np.empty(0, np.int64), np.empty(0, np.int64)
 
     @property
     def nbytes(self) -> int:
@@ -28,10 +28,11 @@ class Postings:
         """Returns, for each passage, how many terms it is the first to hold."""
         slots = np.arange(first_slot, first_slot + len(passages)).repeat([len(terms) for terms in passages])
         entries = np.sort(_keys(list(chain.from_iterable(passages))) | slots)
-        self._recent = _merged(self._recent, entries)
-        firsts = entries[~(_preceded(self._recent, entries) | _preceded(self._settled, entries))]
-        if len(self._recent) > RECENT_ENTRIES + len(self._settled) // 32:
-            self._settled, self._recent = _merged(self._settled, self._recent), np.empty(0, np.int64)
+        _merge_into(self._recent, entries)
+        firsts = _unpreceded(_unpreceded(entries, self._recent), self._settled)
+        if len(self._recent) > RECENT_ENTRIES + len(self._settled) // 64:
+            _merge_into(self._settled, self._recent)
+            self._recent = np.empty(0, np.int64)
         return np.bincount((firsts & SLOTS_MAX - 1) - first_slot, minlength=len(passages))
 
     def find(self, terms: Sequence[str]) -> list[Slots]:
@@ -49,14 +50,14 @@ def _keys(terms: Sequence[str]) -> NDArray[np.int64]:
     return np.fromiter(map(hash, terms), np.int64, len(terms)) << SLOT_BITS
 
 
-def _preceded(run: NDArray[np.int64], entries: NDArray[np.int64]) -> NDArray[np.bool_]:
-    """Whether the run has each entry's term in an earlier slot."""
-    earlier: NDArray[np.bool_] = run.searchsorted(entries & -SLOTS_MAX) < run.searchsorted(entries)
-    return earlier
+def _unpreceded(entries: NDArray[np.int64], run: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The entries whose term the run does not have in an earlier slot."""
+    kept: NDArray[np.int64] = entries[run.searchsorted(entries & -SLOTS_MAX) == run.searchsorted(entries)]
+    return kept
 
 
-def _merged(first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.int64]:
-    both = np.concatenate((first, second))
-    # The stable sort finds the two runs and merges them in one pass.
-    both.sort(kind="stable")
-    return both
+def _merge_into(run: NDArray[np.int64], more: NDArray[np.int64]) -> None:
+    # In place, so that a large run is never held twice. The stable sort merges two runs in one pass.
+    run.resize(len(run) + len(more), refcheck=False)
+    run[len(run) - len(more) :] = more
+    run.sort(kind="stable")

@@ -30,7 +30,9 @@ IN_RARE_DATES = 0.4
 AFTER_DATES = 0.2
 AFTER_DATES_DAYS = 5
 
-CANDIDATES = 40
+# So many memories are looked at with their neighbours, and more in a larger account.
+CANDIDATES = 30
+PASSAGES_PER_CANDIDATE = 500
 # The score that shows as a relevance of one half, and how quickly relevance rises around it.
 EVEN_SCORE = 0.55
 STEEPNESS = 6.0
@@ -49,7 +51,8 @@ def rank(
     _add_dates(matches, own)
     recency.add_preference(matches.query, own)
 
-    places = context.around(_leaders(timeline, own, allowed, max(limit, CANDIDATES)), timeline.size)
+    wanted = max(limit, CANDIDATES + timeline.size // PASSAGES_PER_CANDIDATE)
+    places = context.around(_leaders(timeline, own, allowed, wanted), timeline.size)
     if allowed is not None:
         places = places[allowed[places]]
     scores = own[places] + context.lift(matches, topical, places)

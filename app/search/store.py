@@ -12,7 +12,7 @@ from app.search.embedder import Floats
 
 Row = dict[str, Any]
 LAST_ID = UUID(int=2**128 - 1)
-PAGE_ROWS = 200
+PAGE_ROWS = 128
 BATCH_ROWS = 32
 LEASE_SECONDS = 30
 

@@ -21,7 +21,7 @@ class Vectors:
     def put(self, slots: Slots, vectors: Floats) -> None:
         if (needed := int(slots.max()) + 1) > len(self._rows):
             # In place, so that a large account is never held twice.
-            self._rows.resize((needed + needed // 8, vectors.shape[1]), refcheck=False)
+            self._rows.resize((needed + needed // 16, vectors.shape[1]), refcheck=False)
             self._scales.resize(len(self._rows), refcheck=False)
         self._rows[slots], self._scales[slots] = _quantised(vectors)
 
