@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 POLL_SECONDS = 1
+# Fewer than this are embedded within seconds.
+MANY = 1_000
 
 
 def export(
@@ -64,11 +66,8 @@ def import_(
         if wait:
             with progress() as bar:
                 _follow_embedding(client, bar)
-        if (
-            report["stored"]
-            and not dry_run
-            and (status := _search_status(client))["embedded"] < status["total"]
-        ):
+        elif report["stored"] >= MANY and not dry_run:
+            status = _search_status(client)
             typer.echo(
                 f"{status['embedded']:,} of {status['total']:,} memories are embedded. The rest follow in "
                 "the background, and are found by their words meanwhile. To watch, run again with --wait.",

@@ -42,6 +42,12 @@ class Entry:
     def state(self) -> State:
         return self.record.state if isinstance(self.record, MemoryRecord) else State.LIVE
 
+    def dated(self, at: datetime) -> Draft:
+        """A zip file's times have no zone, so one can seem to lie ahead."""
+        if self.file_time is None:
+            return self.draft
+        return replace(self.draft, supplied={"occurred_at": min(self.file_time, at)} | self.draft.supplied)
+
     def as_semantic(self) -> "Entry":
         """The same text, with its address kept as tags."""
         kind, category, key = self.address

@@ -33,7 +33,7 @@ def memory_row(entry: Entry, at: datetime) -> Row:
     history: Row = _FRESH | {"created_at": at, "updated_at": at}
     if isinstance(entry.record, MemoryRecord):
         history = {name: getattr(entry.record, name) for name in history}
-    wording = entry.draft.over(default_wording(min(entry.file_time or at, at)))
+    wording = entry.dated(at).over(default_wording(at))
     return {"id": new_id(), **entry.address._asdict(), **wording, **history}
 
 

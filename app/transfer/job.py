@@ -55,15 +55,20 @@ class ImportJob:
     async def prepare(self, reading: Reading) -> None:
         """Raises for a damaged file or for too little credit. Nothing has changed by then."""
         await asyncio.to_thread(self._staging.fill, reading, self._marks, self._outcome)
+        # At revision 0 the account has never held a memory.
+        if self._viewer.revision:
+            await self._drop_known()
+        price = 0 if self._dry_run else price_for(self._viewer, self.total)
+        if price and price > await ledger.spendable(self._viewer.account_id):
+            quote = f"{counted(self.total, 'new memory', 'new memories')} costs {dollars(price)}"
+            raise PaymentRequired(price, f"Importing {quote}. Nothing was stored. Top up, then import again.")
+
+    async def _drop_known(self) -> None:
         for capped in (True, False):
             for batch in self._staging.batches(capped=capped):
                 known = await known_among(batch, self._marks)
                 self._staging.drop(known)
                 self._outcome.already_imported += len(known)
-        price = 0 if self._dry_run else price_for(self._viewer, self.total)
-        if price and price > await ledger.spendable(self._viewer.account_id):
-            quote = f"{counted(self.total, 'new memory', 'new memories')} costs {dollars(price)}"
-            raise PaymentRequired(price, f"Importing {quote}. Nothing was stored. Top up, then import again.")
 
     async def store(self) -> AsyncIterator[int]:
         """Yields how many are done. What is done stays done, and a later run goes on from there."""

@@ -118,7 +118,7 @@ class Placer:
 
     async def _write(self, staged: Staged, holder: Memory | None) -> None:
         entry = staged.entry
-        written = await write(self.viewer, self.account, entry.draft)
+        written = await write(self.viewer, self.account, entry.dated(now()))
         if written.repeated:
             self.outcome.already_imported += 1
             return

@@ -22,13 +22,13 @@ def write(folder, files):
 
 async def test_a_folder_goes_in_with_a_report_and_moves_on_through_a_pipe(server, agent, stranger, tmp_path):
     write(tmp_path, WORKSPACE)
-    os.utime(tmp_path / "TOOLS.md", (0, datetime(2025, 5, 6, tzinfo=UTC).timestamp()))
+    os.utime(tmp_path / "IDENTITY.md", (0, datetime(2025, 5, 6, tzinfo=UTC).timestamp()))
     run = await revell("import", str(tmp_path), url=server, api_key=agent.key)
     assert run.stdout.startswith("Stored 10 memories, read as openclaw.\n  SOUL.md: 2 core/soul\n"), (
         run.stderr
     )
     assert "skills/weather/SKILL.md" in run.stdout
-    assert await agent.texts(until="2025-12-31") == [WORKSPACE["TOOLS.md"].strip()]
+    assert await agent.texts(until="2025-12-31") == [WORKSPACE["IDENTITY.md"].strip()]
 
     export = (await revell("export", url=server, api_key=agent.key)).stdout
     run = await revell("import", "-", "--json", "--wait", input=export, url=server, api_key=stranger.key)
