@@ -6,6 +6,8 @@ prepare() {
         [ -x "$root/.uv/bin/uv" ] || python3 "$root/scripts/get_uv.py" "$root/.uv"
         PATH="$root/.uv/bin:$PATH"
     fi
-    VIRTUAL_ENV='' UV_PROJECT_ENVIRONMENT="$root/.venv" uv sync --project "$root" --frozen --inexact "$@"
+    # Where Python may not cache bytecode itself, every start would compile every library again.
+    VIRTUAL_ENV='' UV_PROJECT_ENVIRONMENT="$root/.venv" uv sync --project "$root" --frozen --inexact \
+        ${PYTHONDONTWRITEBYTECODE:+--compile-bytecode} "$@"
     PATH="$root/.venv/bin:$PATH"
 }
