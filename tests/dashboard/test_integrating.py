@@ -35,6 +35,27 @@ async def test_the_documented_queries_run(agent):
         assert re.search("under the fern|MEMORY LOADED", json.dumps(reply)), query
 
 
+@pytest.mark.parametrize(
+    ("options", "code", "status"),
+    [
+        ({"json": {"query": "{ account { id } }"}}, "UNAUTHENTICATED", 200),
+        ({"json": {"query": "{"}}, "GRAPHQL_PARSE_FAILED", 200),
+        (
+            {"json": {"query": "{ x }"}, "headers": {"Accept": "application/graphql-response+json"}},
+            "GRAPHQL_VALIDATION_FAILED",
+            400,
+        ),
+        ({"json": {"query": "query($id: ID!) { memory(id: $id) { id } }"}}, "INVALID_INPUT", 200),
+        ({"json": 5}, "INVALID_INPUT", 400),
+        ({"data": {"query": "{ __typename }"}}, "UNSUPPORTED_MEDIA_TYPE", 415),
+    ],
+)
+async def test_errors_have_their_documented_codes_and_statuses(http, options, code, status):
+    response = await http.post("/graphql", **options)
+    assert (response.json()["errors"][0]["extensions"]["code"], response.status_code) == (code, status)
+    assert f"`{code}`" in MANUAL
+
+
 async def test_the_documented_curl_command_runs(server, agent):
     (command,) = blocks("sh")
     process = await asyncio.create_subprocess_shell(

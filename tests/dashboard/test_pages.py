@@ -35,12 +35,12 @@ async def test_the_overview_counts_and_tells_a_real_boot_from_a_preview(agent, a
         "2 memories",
         "Semantic1",
         "2 new memories in 30 days",
-        "All is calm",
+        "It has never booted",
     ):
         assert expected in overview
     await agent.boot()
     later(hours=3)
-    assert "Last boot 3h ago" in await read(as_human)
+    assert re.search("Last boot 3h ago.*All is calm", await read(as_human))
 
 
 async def test_the_overview_points_at_whatever_needs_attention(agent, human, as_human):

@@ -26,7 +26,8 @@ async def memories(visit: Visit) -> Response:
     price = price_for(viewer)
     shown: dict[str, Any] = {"found": None, "listed": None, "rules": []}
     if not asked:
-        shown["listed"] = await listing.memories.run(viewer, {"filter": filters} | visit.given("cursor"))
+        checked = listing.memories.check({"filter": filters} | visit.given("cursor"))
+        shown["listed"] = await listing.page_of_memories(viewer, **checked)
     # Following a link must never spend credit: a paid recall takes the button that names its price.
     elif not price or visit.request.method == "POST":
         shown["found"] = await recall.run(viewer, {"filter": filters, "limit": 20} | asked)

@@ -12,7 +12,7 @@ from app.dashboard.pages.rules import piled_up_rules
 from app.dashboard.visit import Visit, page
 from app.db.kinds import EventKind
 from app.memory.edits import pending_edits
-from app.memory.listing import memories
+from app.memory.listing import page_of_memories
 
 STEP_OUT_NEWS = timedelta(days=3)
 
@@ -27,7 +27,7 @@ async def overview(visit: Visit) -> Response:
         edits=await pending_edits(viewer) if visit.account.pending_edit_count else [],
         step_outs=[event for event in step_outs.items if now() - event.occurred_at < STEP_OUT_NEWS],
         rules=await piled_up_rules(viewer),
-        latest=await memories(viewer, filter=MemoryFilter(), limit=4) if viewer.sees_words else None,
+        latest=await page_of_memories(viewer, MemoryFilter(), 4) if viewer.sees_words else None,
         low_credit=low_on_credit(viewer),
         base_url=settings().base_url,
     )

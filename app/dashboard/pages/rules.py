@@ -18,7 +18,7 @@ def is_rule(memory: MemoryView, viewer: Viewer) -> bool:
 
 
 async def piled_up_rules(viewer: Viewer) -> list[MemoryView]:
-    """None until there are enough to be worth a mention."""
+    """Empty until there are enough to be worth a mention."""
     rules: list[MemoryView] = []
     core, cursor = MemoryFilter(types=[MemoryType.CORE]), None
     while viewer.sees_words:
