@@ -18,7 +18,7 @@ NOTE_CHARS_MAX = 2000
 YEARS = range(2, 9999)  # the driver stores the calendar's two ends as infinity
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-_BARE_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_BARE_DATE = re.compile(r"\d{4}-?\d\d-?\d\d")
 
 
 def storable(value: object) -> object:
@@ -41,6 +41,16 @@ def within(low: float, high: float) -> Callable[[float], float]:
         return number
 
     return check
+
+
+def _iso_8601(value: object) -> datetime:
+    # Pydantic would take "2024" or "20240501" for a count of seconds since 1970.
+    try:
+        return value if isinstance(value, datetime) else datetime.fromisoformat(str(value).strip().upper())
+    except ValueError:
+        raise ValueError(
+            "must be an ISO 8601 date or time, such as 2026-03-01 or 2026-03-01T09:30Z"
+        ) from None
 
 
 def _in_utc(moment: datetime) -> datetime:
@@ -78,7 +88,7 @@ Label = Annotated[str, *text_of(LABEL_CHARS_MAX)]
 Note = Annotated[str, *text_of(NOTE_CHARS_MAX)]
 Tags = Annotated[list[Label], Field(max_length=TAGS_MAX), LISTED]
 Importance = Annotated[float, *bounds(0, 1)]
-Moment = Annotated[datetime, AfterValidator(_in_utc)]
+Moment = Annotated[datetime, BeforeValidator(_iso_8601), AfterValidator(_in_utc)]
 Deadline = Annotated[Moment, BeforeValidator(_through_the_day)]
 Ordinal = Annotated[int, AfterValidator(within(1, 2**31 - 1))]
 Limit = Annotated[int, *bounds(1, PAGE_ROWS_MAX), Field(description="How many rows to return.")]

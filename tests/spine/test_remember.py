@@ -106,6 +106,7 @@ async def test_an_unknown_category_is_refused_with_the_known_ones(agent, door):
         ({"type": "semantic", "tags": [str(n) for n in range(33)]}, "32"),
         ({"type": "working", "key": "k" * 201}, "200"),
         ({"type": "semantic", "occurred_at": "last Tuesday"}, "occurred_at"),
+        ({"type": "semantic", "occurred_at": "2024"}, "occurred_at: must be an ISO 8601"),
         ({"type": "semantic", "occurred_at": "0001-01-01T00:00+14:00"}, "occurred_at"),
     ],
 )
