@@ -1,7 +1,10 @@
 """Work that goes on behind requests, and must not fail unseen."""
 
 import asyncio
+import os
+import sys
 from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import structlog
@@ -12,6 +15,8 @@ T = TypeVar("T")
 
 RETRY_SECONDS_FIRST = 0.25
 RETRY_SECONDS_MAX = 30
+# Enough that requests get most of a busy core, and not so much that they wait for the interpreter lock.
+BACKGROUND_NICENESS = 6
 
 log = structlog.get_logger()
 
@@ -35,6 +40,24 @@ class Tasks:
         self._running.discard(task)
         if not task.cancelled() and (error := task.exception()):
             log.error("embedding_task_failed", exc_info=error)
+
+
+class Threads:
+    """Where passages are embedded: apart from the loop's own threads, so that no query queues behind them."""
+
+    def __init__(self) -> None:
+        self.background = ThreadPoolExecutor(1, "embed", _give_way)
+        self.awaited = ThreadPoolExecutor(2, "embed-awaited")
+
+    def stop(self) -> None:
+        for pool in (self.background, self.awaited):
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _give_way() -> None:
+    # Only on Linux does a thread have a priority of its own.
+    if sys.platform == "linux":
+        os.nice(BACKGROUND_NICENESS)
 
 
 async def until_loaded(load: Callable[[], T], report: Callable[[ModelError], None]) -> T:

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from concurrent.futures import Executor
 from contextlib import suppress
 from uuid import UUID
 from weakref import WeakValueDictionary
@@ -13,6 +12,7 @@ from tortoise.exceptions import OperationalError
 
 from app.db.connection import OUTAGES
 from app.search import passages, store
+from app.search.background import Threads
 from app.search.embedder import ModelError
 from app.search.model import Model
 from app.search.store import BATCH_ROWS, Cursor, Row
@@ -27,7 +27,7 @@ log = structlog.get_logger()
 
 
 class Backlog:
-    def __init__(self, model: Model, threads: Executor) -> None:
+    def __init__(self, model: Model, threads: Threads) -> None:
         self.model = model
         self._threads = threads
         self._hints: dict[UUID, int] = {}
@@ -104,8 +104,9 @@ class Backlog:
             taken, owners, texts = _batch(page)
             vectors = np.empty((0, 0), np.float32)
             if texts:
+                pool = self._threads.awaited if insist else self._threads.background
                 loop = asyncio.get_running_loop()
-                vectors = await loop.run_in_executor(self._threads, self.model.embed_passages, texts)
+                vectors = await loop.run_in_executor(pool, self.model.embed_passages, texts)
             if taken < len(page) or taken == BATCH_ROWS:
                 reached = Cursor(page[taken - 1]["revision"], page[taken - 1]["id"])
             else:

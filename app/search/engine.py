@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -15,7 +14,7 @@ from app.core.filters import RecallFilter
 from app.core.settings import Settings, settings
 from app.core.viewer import Viewer
 from app.search import store
-from app.search.background import Tasks, until_loaded
+from app.search.background import Tasks, Threads, until_loaded
 from app.search.backlog import Backlog
 from app.search.cache import Cache, Replica
 from app.search.embedder import Floats, ModelError
@@ -56,9 +55,7 @@ class Engine:
         self._settings = chosen or settings()
         self._cache = Cache(self._settings.index_megabytes, model=None)
         self._settled, self._failed = asyncio.Event(), asyncio.Event()
-        # Apart from the loop's own threads, so that a query never queues behind a batch.
-        self._threads = ThreadPoolExecutor(2, "embed")
-        self._tasks = Tasks()
+        self._tasks, self._threads = Tasks(), Threads()
         self.status, self.problem = "loading", None
         self._tasks.start(self._keep_model())
         if not is_default(self._settings):
@@ -67,7 +64,7 @@ class Engine:
             yield
         finally:
             await self._tasks.stop()
-            self._threads.shutdown(wait=False, cancel_futures=True)
+            self._threads.stop()
             self.local_embed = None
 
     def wake(self, account_id: UUID) -> None:

@@ -10,11 +10,11 @@ stemmer = Stemmer.Stemmer("english", maxCacheSize=0)
 # show that they are common.
 _FUNCTION_WORDS = """
 a about after again all also am an and any anything are as at be because been before being both but by can
-could d did do does doing done during each ever for from had has have having he her hers him his how i if in
-into is it its just kind ll m many me might more most much my no nor not of off on once only or other
-our ours out over re s she should so some something sort such t than that the their theirs them then there
-these they thing this those through to too under until up us ve very was we were what
-when where which while who whom whose why will with would you your yours
+could d did do does doing done during each ever for from had happen has have having he her hers him his how i
+if in into is it its just kind ll m many me might more most much my no nor not of off on once only or
+other our ours out over re s she should so some something sort such t than that the their theirs them
+then there these they thing this those through to too under until up us ve very was we
+were what when where which while who whom whose why will with would you your yours
 """
 FUNCTION_WORDS = _FUNCTION_WORDS.split()
 FUNCTION_STEMS = frozenset(stemmer.stemWords(FUNCTION_WORDS))
@@ -43,12 +43,13 @@ IRREGULAR = {
 FIRST_PERSON = frozenset(("i", "me", "my", "we", "our"))
 
 # The words with which a memory says when something happened.
-_TIME_WORDS = """
-ago yesterday today tonight tomorrow recent last next since week weekend month year summer winter
-monday tuesday wednesday thursday friday saturday sunday
+_RELATIVE_TIME_WORDS = "ago yesterday today tonight tomorrow recent last next since week weekend month year"
+_CALENDAR_WORDS = """
+summer winter monday tuesday wednesday thursday friday saturday sunday
 january february march april june july august september october november december
 """
-TIME_STEMS = frozenset(stemmer.stemWords(_TIME_WORDS.split()))
+RELATIVE_TIME_STEMS = frozenset(stemmer.stemWords(_RELATIVE_TIME_WORDS.split()))
+TIME_STEMS = RELATIVE_TIME_STEMS.union(stemmer.stemWords(_CALENDAR_WORDS.split()))
 
 # And those with which it says that a fact has changed.
 _CHANGE_WORDS = """

@@ -5,16 +5,16 @@ import re
 # Part of every model's identity: raise it when `split` changes, and stored vectors are made again.
 SPLIT_VERSION = 1
 WHOLE_BYTES_MAX = 500
-PASSAGE_CHARS_MAX = 320
+PASSAGE_CHARS_MIN = 60
+PASSAGE_CHARS_MAX = 300
 
-_SHORTEST = PASSAGE_CHARS_MAX // 4
-# Up to the last paragraph, sentence or word that fits. An unbroken run is only cut when it is very long.
+# A sentence or two, since a fact drowns in a longer passage. Failing that, whole words; an unbroken run is
+# only cut when it is very long.
 _PASSAGE = re.compile(
     rf"""(?=\S)(?:
-        .{{{_SHORTEST},{PASSAGE_CHARS_MAX}}}?(?=\n\s*?\n)
+        .{{{PASSAGE_CHARS_MIN},{PASSAGE_CHARS_MAX}}}?(?:[.!?](?=\s)|[。！？]|(?=\n))
       | .{{1,{PASSAGE_CHARS_MAX}}}\Z
-      | .{{{_SHORTEST},{PASSAGE_CHARS_MAX}}}(?:[.!?](?=\s)|[。！？]|(?=\n))
-      | .{{{_SHORTEST},{PASSAGE_CHARS_MAX}}}(?:[，、]|(?=\s))
+      | .{{{PASSAGE_CHARS_MIN},{PASSAGE_CHARS_MAX}}}(?:[，、]|(?=\s))
       | .{{{PASSAGE_CHARS_MAX}}}[!-~]{{0,{PASSAGE_CHARS_MAX}}}
     )""",
     re.DOTALL | re.VERBOSE,

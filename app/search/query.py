@@ -14,7 +14,7 @@ TERMS_MAX = 256
 # Letters with digits, a long number, or parts joined as in a path; but not "3rd", "5k" or "e.g".
 _IDENTIFIER = re.compile(
     r"(?!\d{1,4}(?:st|nd|rd|th|[ap]m|[kmgt]?b?|m?s|h|x)$|\d+-[a-z-]+$|[a-z]\.[a-z]$|and/or$)"
-    r"(?=.*\d.*[a-z]|.*[a-z].*\d|.*\d{5}|.*\d[-.]\d+[-.]\d|.*[a-z][_./\\@:]+[a-z])"
+    r"(?=.*\d.*[a-z]|.*[a-z].*\d|.*\d{5}|.*\d[-.]\d+[-.]\d|.*[a-z][_./\\@:]+[a-z]|\w+-\w+-\w)"
 )
 
 
@@ -26,6 +26,7 @@ class Query:
     terms: list[str]
     identifiers: list[str]
     spans: list[dates.Span]
+    only_dates: bool
     asks_when: bool
     wants_latest: bool
     wants_earlier: bool
@@ -37,7 +38,9 @@ def parse(text: str, today: date) -> Query:
     named = dates.named_in(folded, today)
     shown = text[:EMBEDDED_CHARS_MAX].split()[:EMBEDDED_WORDS_MAX] or text.split()[:1] or ["?"]
     subject = _telling_terms(named.rest)
-    terms = list(dict.fromkeys(subject + _telling_terms(folded) or words.terms(folded)))[:TERMS_MAX]
+    # A memory may mention "14 July", but its own "yesterday" is another day.
+    dated = [term for term in _telling_terms(folded) if term not in english.RELATIVE_TIME_STEMS]
+    terms = list(dict.fromkeys(subject + dated or words.terms(named.rest)))[:TERMS_MAX]
     kept = set(subject).intersection(terms)
     # A query that is a single compound, such as "blue-green" or "c++", asks for exactly that.
     exact = set(words.compounds(folded)) if len(shown) == 1 else set()
@@ -48,6 +51,7 @@ def parse(text: str, today: date) -> Query:
         terms=terms,
         identifiers=[term for term in terms if term in kept and (term in exact or _IDENTIFIER.match(term))],
         spans=named.spans,
+        only_dates=bool(named.spans) and not subject,
         asks_when=bool(english.ASKS_WHEN.search(folded)),
         wants_latest=bool(english.ASKS_FOR_LATEST.search(folded)),
         wants_earlier=bool(english.ASKS_FOR_EARLIER.search(folded)),

@@ -26,6 +26,7 @@ FIRST_LABEL = 0.1
 IDENTIFIER = 2.0
 IN_DATES = 0.17
 IN_RARE_DATES = 0.4
+ONLY_DATES = 0.5
 # What happened is often written down some days later.
 AFTER_DATES = 0.2
 AFTER_DATES_DAYS = 5
@@ -101,6 +102,7 @@ def _add_dates(matches: Matches, scores: Floats) -> None:
         if faded > end:
             after[end:faded] = np.exp((ended - occurred[end:faded]) / (AFTER_DATES_DAYS * DAY_MICROSECONDS))
     bonus = IN_DATES + IN_RARE_DATES * matches.rarity_of(int(inside.sum()))
+    bonus += ONLY_DATES * matches.query.only_dates
     scores += np.where(inside, np.float32(bonus), AFTER_DATES * after)
 
 

@@ -22,7 +22,8 @@ _PLAIN = str.maketrans(
 )
 # `\w` leaves out the vowel signs of Indic scripts. An emoji is a word.
 _WORD = re.compile("(?:[^\\W_]|[\u0900-\u0963\u0966-\u0dff])+|[\u2600-\u27bf\U0001f300-\U0001faff]")
-_COMPOUND = re.compile(r"\b[^\W_]++(?:(?:[-_./\\:@#=+]++[^\W_]++)++|[+#]++)")
+# A version is the same with or without its "v".
+_COMPOUND = re.compile(r"(?<![^\W_])(?:v(?=\d))?([^\W_]++(?:(?:[-_./\\:@#=+]++[^\W_]++)++|[+#]++))")
 _HUMP = re.compile("[A-Z](?<=[a-z].)")
 _COMPOUND_PART = re.compile(r"[^/\\:@#=]+")
 

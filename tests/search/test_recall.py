@@ -84,11 +84,11 @@ async def test_the_end_of_a_long_memory_is_found_by_paraphrase_and_returned_whol
 
 
 async def test_a_date_in_the_query_counts(agent):
-    days = {"yesterday": 1, "three weeks ago": 21, "2 months ago": 61}
-    await store(agent, *OTHERS)
-    for number, ago in enumerate([*days.values(), 200]):
+    await agent.store("Yesterday I did the shopping.", occurred_at=now() - timedelta(300))
+    for number, ago in enumerate([1, 21, 100, 200]):
         await agent.store(f"I fixed bug {number}.", occurred_at=now() - timedelta(ago))
-    for number, phrase in enumerate(["yesterday", "three weeks ago", f"in {now() - timedelta(61):%B %Y}"]):
+    assert await found(agent, "what did I do yesterday?", limit=1) == ["I fixed bug 0."]
+    for number, phrase in enumerate(["yesterday", "three weeks ago", f"in {now() - timedelta(100):%B %Y}"]):
         assert await found(agent, f"what did I fix {phrase}?", limit=1) == [f"I fixed bug {number}."]
 
 
