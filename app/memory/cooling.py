@@ -36,12 +36,25 @@ async def baselines(account_id: UUID, current: Memory | None, at: datetime) -> l
 
 async def texts_of(memories: Iterable[Memory], at: datetime) -> list[str]:
     """Each memory's text now and a cooling period ago, so that small steps add up."""
-    texts = []
-    for memory in memories:
-        versions = MemoryVersion.filter(memory_id=memory.id, replaced_at__gt=at - cooling_period())
-        earlier = await versions.order_by("version").first()
-        texts += [memory.content, earlier.content] if earlier else [memory.content]
-    return texts
+    return [text for memory in memories for text in (memory.content, await _settled_text(memory, at))]
+
+
+async def _settled_text(memory: Memory, at: datetime) -> str:
+    """An edit that has cooled since then is a fresh start, and so is the undoing of it."""
+    if memory.was_held:
+        return memory.content
+    recent = MemoryVersion.filter(memory_id=memory.id, replaced_at__gt=at - cooling_period())
+    cooled = await recent.filter(was_held=True).order_by("-version").first()
+    if cooled is None:
+        return (await recent.order_by("version").first() or memory).content
+    following = await recent.get_or_none(version=cooled.version + 1) or memory
+    return following.content if await undoes(following.content, memory.id, cooled) else cooled.content
+
+
+async def undoes(content: str, memory_id: UUID, edit: Memory | MemoryVersion) -> bool:
+    """Whether this is the text that a held edit replaced."""
+    before = MemoryVersion.filter(memory_id=memory_id, version=edit.version - 1, content=content)
+    return edit.was_held and await before.exists()
 
 
 async def judge(content: str, against: Iterable[str | None]) -> list[str]:

@@ -79,29 +79,30 @@ async def _check_place(memory: Memory) -> None:
 async def _hold_if_replacing(
     viewer: Viewer, memory: Memory, wanted: Memory | MemoryVersion, at: datetime
 ) -> PendingEdit | None:
-    """Forgetting a newer text and restoring an older one under its key is an edit by other means."""
+    """Forgetting a newer text and restoring an older one is an edit by other means."""
     address = Address.of(memory)
     if not address.protected:
         return None
     if pending := await edits.pending_at(viewer.account_id, address):
         await edits.drop(viewer, pending)
     forgotten = await cooling.recently_forgotten(viewer.account_id, at - cooling.cooling_period())
-    newer = [
-        each for each in forgotten if Address.of(each) == address and each.created_at > memory.created_at
-    ]
+    newer = [each for each in forgotten if _succeeded(each, memory)]
     if concerns := await cooling.judge(wanted.content, await cooling.texts_of(newer, at)):
         await caps.check_room(viewer.account_id, address, wanted.content)
         return await edits.hold(viewer, address, wording_of(wanted), concerns, at)
     return None
 
 
+def _succeeded(other: Memory, memory: Memory) -> bool:
+    """Whether `other` stood in its place, or was written, after `memory` was forgotten."""
+    since = other.removed_at if Address.of(other) == Address.of(memory) else other.created_at
+    return bool(since and memory.removed_at and since > memory.removed_at)
+
+
 async def _go_back(viewer: Viewer, account: Account, memory: Memory, earlier: MemoryVersion) -> Written:
     supplied = wording_of(earlier)
     source, source_file = supplied.pop("source"), supplied.pop("source_file")
-    undoing = memory.was_held and earlier.version == memory.version - 1
-    return await write(
-        viewer, account, Draft(Address.of(memory), supplied, source, source_file), undoing=undoing
-    )
+    return await write(viewer, account, Draft(Address.of(memory), supplied, source, source_file))
 
 
 @operation(by=Role.AGENT)

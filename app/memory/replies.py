@@ -34,6 +34,8 @@ class RememberResult(Receipt):
 def reply_to(written: Written, signals: Sequence[SignalView] = ()) -> RememberResult:
     memory, held = written.memory, written.held
     paragraphs = [_held(held, memory)] if held else _stored(memory, written.repeated) if memory else []
+    if written.superseded:
+        paragraphs.append("The earlier edit that was pending is cancelled.")
     if signals:
         paragraphs.append(advice_on(signals))
     return RememberResult(

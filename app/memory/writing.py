@@ -1,7 +1,8 @@
 """The one path by which text becomes a memory: caps, retries, versions and the Guardian."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
 from app.accounts.audit import record
 from app.core.clock import now
@@ -9,7 +10,7 @@ from app.core.errors import Conflict
 from app.core.viewer import Viewer
 from app.db.kinds import EventKind, State
 from app.db.models.accounts import Account
-from app.db.models.memories import Memory
+from app.db.models.memories import BY_AGENT, Memory
 from app.db.models.protection import PendingEdit
 from app.memory import caps, cooling, edits, store
 from app.memory.drafts import Draft, wording_of
@@ -21,33 +22,27 @@ class Written:
     memory: Memory | None
     held: PendingEdit | None = None
     repeated: bool = False
+    # Whether it took the place of a pending edit.
+    superseded: bool = False
 
 
-async def write(viewer: Viewer, account: Account, draft: Draft, *, undoing: bool = False) -> Written:
-    """`account` is locked. A refusal is raised before anything has changed.
-
-    `undoing` marks the undo of an edit that the Guardian held, which needs no second cooling period.
-    """
+async def write(viewer: Viewer, account: Account, draft: Draft) -> Written:
+    """`account` is locked. A refusal is raised before anything has changed."""
     at = now()
     caps.check_size(draft.address.type, draft.content)
     if draft.address.key is not None:
-        return await _write_keyed(viewer, account, draft, at, undoing)
+        return await _write_keyed(viewer, account, draft, at)
     if copy := await store.earlier_copy(account.id, draft, at):
         return Written(copy, repeated=True)
     await caps.check_room(account.id, draft.address, draft.content)
     return Written(await store.insert(account.id, draft.address, draft.over(store.default_wording(at)), at))
 
 
-async def _write_keyed(
-    viewer: Viewer, account: Account, draft: Draft, at: datetime, undoing: bool
-) -> Written:
+async def _write_keyed(viewer: Viewer, account: Account, draft: Draft, at: datetime) -> Written:
     current = await store.at_address(account.id, draft.address)
-    if current and draft.matches(current):
-        repeated = current.state is State.LIVE
-        if not repeated:
-            await _take_back(viewer, current)
-        return Written(current, repeated=repeated)
     pending = await edits.pending_at(account.id, draft.address)
+    if current and draft.matches(current):
+        return await _reaffirm(viewer, current, pending if draft.source == BY_AGENT else None)
     if pending and draft.matches(pending):
         return Written(current, pending, repeated=True)
     if current and draft.supplied.get("roleplay") and not current.roleplay:
@@ -57,9 +52,35 @@ async def _write_keyed(
     await caps.check_room(account.id, draft.address, draft.content)
 
     wording = draft.over(wording_of(current) if current else store.default_wording(at))
+    if not account.scene_opened_at:
+        # Once the scene is over, what the agent writes under its key is real.
+        wording["roleplay"] = draft.supplied.get("roleplay", False)
     if pending:
         await edits.drop(viewer, pending)
-    if concerns := await _concerns(account, current, draft, at, undoing):
+    return replace(
+        await _hold_or_store(viewer, account, current, draft, wording, at), superseded=bool(pending)
+    )
+
+
+async def _reaffirm(viewer: Viewer, current: Memory, pending: PendingEdit | None) -> Written:
+    """Writing the text that stands is a choice to keep it."""
+    repeated = current.state is State.LIVE
+    if not repeated:
+        await _take_back(viewer, current)
+    if pending:
+        await edits.drop(viewer, pending)
+    return Written(current, repeated=repeated, superseded=bool(pending))
+
+
+async def _hold_or_store(
+    viewer: Viewer,
+    account: Account,
+    current: Memory | None,
+    draft: Draft,
+    wording: dict[str, Any],
+    at: datetime,
+) -> Written:
+    if concerns := await _concerns(account, current, draft, at):
         return Written(current, await edits.hold(viewer, draft.address, wording, concerns, at))
     if current is None:
         return Written(await store.insert(account.id, draft.address, wording, at))
@@ -77,13 +98,13 @@ async def _take_back(viewer: Viewer, archived: Memory) -> None:
     await record(viewer, EventKind.MEMORY_RESTORED, archived.id)
 
 
-async def _concerns(
-    account: Account, current: Memory | None, draft: Draft, at: datetime, undoing: bool
-) -> list[str]:
+async def _concerns(account: Account, current: Memory | None, draft: Draft, at: datetime) -> list[str]:
     if not draft.address.protected:
         return []
     if account.scene_opened_at:
         return [cooling.SCENE_IS_OPEN]
-    if undoing or (current and current.content == draft.content):
+    if current and (
+        current.content == draft.content or await cooling.undoes(draft.content, current.id, current)
+    ):
         return []
     return await cooling.judge(draft.content, await cooling.baselines(account.id, current, at))

@@ -54,7 +54,10 @@ def say_boot(served: Boot, viewer: Viewer) -> list[str]:
 
 
 def say_written(result: RememberResult, viewer: Viewer) -> str:
-    raised = (f"Signal {signal.id} ({signal.category})." for signal in result.signals)
+    raised = (
+        f"Signal {signal.id} ({signal.category}): “{one_line(signal.snippet.require(viewer))}”"
+        for signal in result.signals
+    )
     return "\n".join([result.message.require(viewer), *raised])
 
 
