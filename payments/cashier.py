@@ -38,8 +38,7 @@ class Cashier:
         self._submissions: set[asyncio.Task[bool]] = set()
 
     def pending(self) -> QuerySet[Payment]:
-        # Rows from before a change of network or token cannot be judged here, and must block nobody.
-        return Payment.filter(status=Status.PENDING, network=self.settings.network, asset=self.settings.asset)
+        return Payment.pending(self.settings.network, self.settings.asset)
 
     async def accept(self, offered: object, customer: Customer, least: int) -> Payment:
         """Return the payment once it is credited. Sending it again changes nothing."""
@@ -102,12 +101,15 @@ class Cashier:
 
     async def _close(self, payment: Payment, outcome: Outcome) -> None:
         async with in_transaction():
+            account_exists = await self._app.lock(payment.account_id)
             row = self.pending().filter(id=payment.id)
             if not await row.update(status=outcome.status, transaction=outcome.transaction):
                 return
             if outcome.status is Status.CREDITED:
-                await self._app.credited(payment)
+                # Also for an account that was deleted while it paid, so that the books show the money.
                 await ledger.credit(payment)
+                if account_exists:
+                    await self._app.credited(payment)
         log.info(f"payment_{outcome.status}", payment=str(payment.id), transaction=outcome.transaction)
 
     async def _take_turn(self, payment: Payment) -> bool:
@@ -127,7 +129,9 @@ class Cashier:
                 transaction = await self._submitter.submit(payment)
         except (NotSubmitted, ChainUnavailable, TimeoutError) as error:
             log.warning("payment_not_submitted", payment=str(payment.id), cause=repr(error)[:400])
-            await row.update(submit_at=_after(self.settings.reconcile_seconds))
+            # The pause grows with the payment's age.
+            age = (datetime.now(UTC) - payment.created_at).total_seconds()
+            await row.update(submit_at=_after(max(self.settings.reconcile_seconds, age / 8)))
             return False
         await row.update(transaction=transaction)
         return True
@@ -155,6 +159,7 @@ async def open_cashier(settings: PaymentSettings, app: Accounts) -> AsyncIterato
             else Facilitator(chain, http, str(settings.facilitator_url))
         )
         cashier = Cashier(chain, submitter, app)
+        log.info("payments_ready", network=settings.network, asset=settings.asset, pay_to=settings.pay_to)
         try:
             yield cashier
         finally:

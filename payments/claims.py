@@ -8,7 +8,7 @@ from tortoise.transactions import in_transaction
 
 from payments import terms
 from payments.chain import Chain
-from payments.errors import PaymentRefused
+from payments.errors import PaymentPending, PaymentRefused
 from payments.evidence import find_use
 from payments.models import Payment, Status, Wallet
 from payments.till import Customer
@@ -18,13 +18,14 @@ from payments.wire import SignedPayment
 REORG_BLOCKS = 64
 # How far back to look for a payment that its payer submitted: about an hour on Base.
 LOOK_BACK_BLOCKS = 2000
+PENDING_MAX = 16
 
 
 class Accounts(Protocol):
     """The application's side. Both are called inside our transaction."""
 
-    async def claiming(self, account_id: UUID) -> None:
-        """Keep the account from being removed until the claim is committed, or raise if it is gone."""
+    async def lock(self, account_id: UUID) -> bool:
+        """Hold the account until the transaction ends. False if it has been deleted."""
 
     async def credited(self, payment: Payment) -> None:
         """Act on a payment that is being credited."""
@@ -56,15 +57,23 @@ async def claim(
             if not await same.exists():
                 raise
         else:
-            async with in_transaction():
-                await app.claiming(customer.account_id)
-                await Payment.bulk_create([fresh], ignore_conflicts=True)
+            await _commit(fresh, app)
     payment = await same.get()
     if payment.account_id != customer.account_id:
         raise terms.already_used("for another account.")
     if terms.authorization_of(payment) != terms.authorization_of(fresh):
         raise terms.already_used("with other terms.")
     return payment
+
+
+async def _commit(payment: Payment, app: Accounts) -> None:
+    async with in_transaction():
+        if not await app.lock(payment.account_id):
+            raise PaymentRefused("account_deleted", "The account has been deleted.")
+        others = Payment.pending(payment.network, payment.asset).filter(account_id=payment.account_id)
+        if await others.exclude(nonce=payment.nonce).count() >= PENDING_MAX:
+            raise PaymentPending
+        await Payment.bulk_create([payment], ignore_conflicts=True)
 
 
 async def _check_on_chain(payment: Payment, chain: Chain) -> None:

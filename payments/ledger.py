@@ -1,6 +1,6 @@
 """Every change to a balance. Each is one statement, so a balance never parts from its entries.
 
-Rows are locked in a fixed order: payment, the application's account, reservation, balance.
+Rows are locked in a fixed order: the application's account, payment, reservation, balance.
 """
 
 from datetime import timedelta

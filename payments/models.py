@@ -2,11 +2,13 @@
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Self
 from uuid import UUID
 
 from tortoise import fields
 from tortoise.migrations.constraints import CheckConstraint
 from tortoise.models import Model
+from tortoise.queryset import QuerySet
 
 
 class Balance(Model):
@@ -86,6 +88,11 @@ class Payment(Model):
     class Meta:
         table = "payment"
         unique_together = (("network", "asset", "payer", "nonce"),)
+
+    @classmethod
+    def pending(cls, network: str, asset: str) -> "QuerySet[Self]":
+        # Rows from before a change of network or token cannot be judged, and must block nobody.
+        return cls.filter(status=Status.PENDING, network=network, asset=asset)
 
 
 class Wallet(Model):

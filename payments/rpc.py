@@ -1,10 +1,11 @@
 """A web3 connection whose every failure is `ChainUnavailable`."""
 
 from collections.abc import Awaitable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import httpx
 import structlog
+from pydantic import TypeAdapter
 from web3 import AsyncWeb3
 from web3.exceptions import ContractLogicError, TransactionNotFound, Web3Exception
 from web3.middleware import ExtraDataToPOAMiddleware
@@ -16,6 +17,7 @@ from payments.errors import ChainUnavailable
 T = TypeVar("T")
 
 RPC_SECONDS = 5
+_OBJECT = TypeAdapter(dict[str, Any])
 
 log = structlog.get_logger()
 
@@ -38,7 +40,7 @@ class Provider(AsyncJSONBaseProvider):
                 headers={"content-type": "application/json"},
                 timeout=RPC_SECONDS,
             )
-            return self.decode_rpc_response(reply.content)
+            return cast(RPCResponse, _OBJECT.validate_json(reply.content))
         except (httpx.HTTPError, ValueError) as error:
             log.warning("rpc_unreachable", method=method, cause=type(error).__name__)
             raise ChainUnavailable from None

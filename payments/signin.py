@@ -10,6 +10,7 @@ from eth_account.messages import defunct_hash_message, encode_defunct
 from eth_account.signers.local import LocalAccount
 from hexbytes import HexBytes
 from pydantic import AwareDatetime, Field, TypeAdapter, ValidationError
+from x402.schemas import PaymentRequirements
 
 from payments import wire
 from payments.chain import Chain, key_signed
@@ -97,12 +98,22 @@ class SignIns:
             "issuedAt": _stamp(now),
             "expirationTime": _stamp(now + NONCE_LIFE),
         }
-        chains = [{"chainId": self.chain.settings.network, "type": "eip191"}]
+        ours = self.chain.settings
+        chains = [{"chainId": ours.network, "type": "eip191"}]
+        # The TypeScript sign-in client takes its network from the first offer. No client can pay this one.
+        free = PaymentRequirements(
+            scheme="sign-in-with-x",
+            network=ours.network,
+            asset=ours.asset,
+            amount="0",
+            pay_to=ours.pay_to,
+            max_timeout_seconds=NONCE_LIFE.seconds,
+        )
         return {
             "x402Version": 2,
             "error": "sign_in_required",
             "resource": {"url": uri, "description": STATEMENT, "mimeType": "application/json"},
-            "accepts": [],
+            "accepts": [free.model_dump()],
             "extensions": {"sign-in-with-x": {"info": info, "supportedChains": chains, "schema": _SCHEMA}},
         }
 

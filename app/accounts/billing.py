@@ -7,7 +7,6 @@ from uuid import UUID
 from pydantic import Field
 
 from app.accounts.choices import make_agent_holder
-from app.accounts.locking import lock_account
 from app.core.errors import InvalidInput
 from app.core.inputs import about
 from app.core.metering import open_till
@@ -42,12 +41,11 @@ class TopUp(View):
 class PayingAccounts:
     """What a payment means for an account."""
 
-    async def claiming(self, account_id: UUID) -> None:
-        await lock_account(account_id)
+    async def lock(self, account_id: UUID) -> bool:
+        return bool(await Account.filter(id=account_id).select_for_update(no_key=True))
 
     async def credited(self, payment: Payment) -> None:
-        # An account deleted while it was paying still gets its entry, so that the books show the money.
-        if payment.by_agent and await Account.filter(id=payment.account_id).select_for_update(no_key=True):
+        if payment.by_agent:
             await make_agent_holder(payment.account_id)
 
 

@@ -1,5 +1,9 @@
+import re
 import signal
-from contextlib import suppress
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from typing import Annotated
 
@@ -8,6 +12,7 @@ import typer
 from app.cli.database import fail
 
 LOOPBACK = "127.0.0.1"
+REVELL = [sys.executable, "-P", "-c", "from app.cli.entry import main; main()"]
 
 
 def require_devchain() -> None:
@@ -47,3 +52,27 @@ def _run(port: int) -> None:
 # A wallet with 10 test dollars, for `revell pay` (which also needs REVELL_ASSET):
 export REVELL_WALLET_KEY={AGENT.key.to_0x_hex()}""")
     chain.serve(listener)
+
+
+@contextmanager
+def running(arguments: list[str], env: dict[str, str] | None = None) -> "Iterator[subprocess.Popen[str]]":
+    """Another `revell` command, for as long as the block lasts."""
+    with subprocess.Popen([*REVELL, *arguments], env=env, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def devchain_running() -> Iterator[dict[str, str]]:
+    """A dev chain on a free port, as the settings that it prints."""
+    with running(["devchain", "--port", "0"]) as process:
+        printed: dict[str, str] = {}
+        for line in process.stdout or ():
+            printed |= re.findall(r"^export (\w+)=(\S+)", line)
+            if "REVELL_WALLET_KEY" in printed:
+                break
+        else:
+            fail("The dev chain did not start.")
+        yield printed

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 TOP_UP = "/api/v1/top-up"
 SESSION = "/api/v1/session"
+WALLETS = "/api/v1/wallets"
 # No honest server needs longer, and a signed payment is a liability for as long as it is valid.
 VALID_SECONDS_MAX = 3600
 WAIT_SECONDS = 180
@@ -144,7 +145,12 @@ def sign_in(
         # A signature for another domain would let this server into the wallet's account there.
         if (domain := extension["info"]["domain"]) != urlsplit(str(asked.url)).netloc:
             fail(f"The server asks to sign in to {domain!r}, not to itself. Its REVELL_PUBLIC_URL is wrong.")
-        reply = client.post(SESSION, headers={HEADER: sign(extension, wallet)})
+        proof = sign(extension, wallet)
+        reply = (
+            client.post(WALLETS, json={"proof": proof})
+            if link
+            else client.post(SESSION, headers={HEADER: proof})
+        )
     check(reply)
     typer.echo(reply.json()["message"], err=True)
     if not link:

@@ -2,10 +2,8 @@
 
 import json
 import os
-import re
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,12 +13,11 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from app.cli.database import fail
-from app.cli.devchain import LOOPBACK, require_devchain
+from app.cli.devchain import LOOPBACK, REVELL, devchain_running, require_devchain, running
 
 if TYPE_CHECKING:
     import httpx
 
-REVELL = [sys.executable, "-P", "-c", "from app.cli.entry import main; main()"]
 # The only settings of the user's that are kept: they say how to run, and not where any data is.
 KEPT = ("REVELL_POSTGRES_BIN", "REVELL_MODEL", "REVELL_MODEL_FILE")
 START_SECONDS = 600  # a first run downloads PostgreSQL and the model
@@ -37,15 +34,12 @@ def story() -> None:
         name: value for name, value in os.environ.items() if name in KEPT or not name.startswith("REVELL_")
     }
     typer.echo("Starting a local chain and a throw-away server.")
-    with (
-        TemporaryDirectory(prefix="revell-demo-") as folder,
-        _running(["devchain", "--port", "0"], env) as chain,
-    ):
-        env |= _printed_settings(chain)
+    with TemporaryDirectory(prefix="revell-story-") as folder, devchain_running() as chain:
+        env |= chain
         # `revell pay` keeps its spending record in the state folder.
         env |= {"REVELL_DATA_DIR": folder, "XDG_STATE_HOME": folder, "REVELL_SPENDING_CAP": "1000"}
         with _server(env) as http:
-            keys = json.loads(_run(["account", "create", "Demo", "--json"], env))
+            keys = json.loads(_run(["account", "create", "Story", "--json"], env))
             _tell(http, keys, env | {"REVELL_URL": str(http.base_url), "REVELL_API_KEY": keys["agent_key"]})
 
 
@@ -77,33 +71,13 @@ def _run(arguments: list[str], env: Environment) -> str:
 
 
 @contextmanager
-def _running(arguments: list[str], env: Environment) -> "Iterator[subprocess.Popen[str]]":
-    with subprocess.Popen([*REVELL, *arguments], env=env, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
-
-
-def _printed_settings(chain: "subprocess.Popen[str]") -> Environment:
-    found: Environment = {}
-    for line in chain.stdout or ():
-        found |= re.findall(r"^export (\w+)=(\S+)", line)
-        if "REVELL_WALLET_KEY" in found:
-            break
-    else:
-        fail("The dev chain did not start.")
-    return found
-
-
-@contextmanager
 def _server(env: Environment) -> "Iterator[httpx.Client]":
     import httpx
 
     with socket.create_server((LOOPBACK, 0)) as probe:
         port = probe.getsockname()[1]
     with (
-        _running(["serve", "--port", str(port)], env | {"REVELL_LOG_LEVEL": "error"}) as server,
+        running(["serve", "--port", str(port)], env | {"REVELL_LOG_LEVEL": "error"}) as server,
         httpx.Client(base_url=f"http://{LOOPBACK}:{port}", timeout=60) as http,
     ):
         deadline = time.monotonic() + START_SECONDS

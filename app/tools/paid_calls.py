@@ -2,12 +2,15 @@
 
 import json
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 from mcp import types
 from starlette.requests import Request
 
+from app.core.errors import Refusal
 from app.core.metering import PaymentTrouble
 from app.web.paywall import paywall
+from app.web.problems import refusal_for
 from payments.till import Till, attending
 
 PAYMENT = "x402/payment"
@@ -26,22 +29,25 @@ def paid(call: Call) -> Call:
         till = paywall.till(request.scope, offered, f"mcp://tool/{params.name}")
         if till is None:
             return await call(request, params)
-        async with attending(till):
-            return await _settled(await call(request, params), till)
+        try:
+            async with attending(till):
+                return await _settled(await call(request, params), till)
+        except Exception as error:  # noqa: BLE001 - the SDK would send the exception's own message
+            return _refused(refusal_for(error))
 
     return with_till
 
 
+def _refused(refusal: Refusal, challenge: dict[str, Any] | None = None) -> types.CallToolResult:
+    said = f"{refusal.code}: {refusal}"
+    blocks = [json.dumps(challenge), f"{said} {HOW_TO_PAY}"] if challenge else [said]
+    content: list[types.ContentBlock] = [types.TextContent(text=block) for block in blocks]
+    return types.CallToolResult(content=content, structured_content=challenge, is_error=True)
+
+
 async def _settled(result: types.CallToolResult, till: Till) -> types.CallToolResult:
     if turnaway := await till.turnaway():
-        refusal = PaymentTrouble(turnaway.error, turnaway.message)
-        said = f"{refusal.code}: {refusal}"
-        blocks = [json.dumps(turnaway.challenge), f"{said} {HOW_TO_PAY}"] if turnaway.challenge else [said]
-        result = types.CallToolResult(
-            content=[types.TextContent(text=block) for block in blocks],
-            structured_content=turnaway.challenge,
-            is_error=True,
-        )
+        result = _refused(PaymentTrouble(turnaway.error, turnaway.message), turnaway.challenge)
     if receipt := await till.receipt():
         result.meta = {RECEIPT: receipt}
     return result
