@@ -1,0 +1,154 @@
+"""A real server that takes payments, and the comparison of its ledger with the chain."""
+
+import asyncio
+import secrets
+from contextlib import asynccontextmanager
+from itertools import count
+
+import asyncpg
+import httpx
+from eth_account.messages import encode_defunct
+
+from tests.payments.chain import packed, unpacked
+from tests.support.callers import Caller
+from tests.support.servers import serving
+
+PRICE = 1_000
+TOP_UP = 100_000
+_VISITORS = count(1)
+
+
+def note():
+    return {"type": "semantic", "content": f"A note about {secrets.token_hex(6)}."}
+
+
+def writes(number):
+    fields = (
+        f'w{n}: remember(input: {{type: SEMANTIC, content: "{note()["content"]}"}}) {{ repeated }}'
+        for n in range(number)
+    )
+    return {"query": f"mutation {{ {' '.join(fields)} }}"}
+
+
+def visitor():
+    """The server trusts a proxy on loopback, so each test can come from an address of its own."""
+    return {"X-Forwarded-For": f"2001:db8:{next(_VISITORS):x}::1"}
+
+
+def challenge_of(reply):
+    assert reply.status_code == 402, reply.text
+    return unpacked(reply.headers["PAYMENT-REQUIRED"])
+
+
+def proof(challenge, wallet, **changes):
+    extension = challenge["extensions"]["sign-in-with-x"]
+    said = extension["info"] | extension["supportedChains"][0] | {"address": wallet.address} | changes
+    message = (
+        "{domain} wants you to sign in with your Ethereum account:\n{address}\n\n{statement}\n\nURI: {uri}\n"
+        "Version: 1\nChain ID: {chain}\nNonce: {nonce}\nIssued At: {issuedAt}\n"
+        "Expiration Time: {expirationTime}"
+    ).format(**said, chain=said["chainId"][7:])
+    return packed(
+        said | {"signature": wallet.key.sign_message(encode_defunct(text=message)).signature.to_0x_hex()}
+    )
+
+
+async def eventually(check):
+    async with asyncio.timeout(60):
+        while not (found := await check()):  # noqa: ASYNC110 - what it waits for is in another process
+            await asyncio.sleep(0.05)
+    return found
+
+
+class Customer(Caller):
+    async def send(self, payment, path="/api/v1/top-up", body=None):
+        headers = (
+            {"PAYMENT-SIGNATURE": payment if isinstance(payment, str) else packed(payment)} if payment else {}
+        )
+        return await self.request("POST", path, body=body or {}, headers=headers)
+
+    async def terms(self, amount=None):
+        return challenge_of(await self.send(None, body={"amount": amount}))["accepts"][0]
+
+    async def buy(self, wallet, amount=None):
+        payment = wallet.pay(await self.terms(amount))
+        reply = await self.send(payment, body={"amount": amount})
+        assert reply.status_code == 200, reply.text
+        return payment
+
+    async def credit(self):
+        return int((await self.account())["balance"])
+
+    async def statuses(self):
+        return [each["status"] for each in await self.recent_payments()]
+
+    async def until(self, *statuses):
+        async def reached():
+            return await self.statuses() == list(statuses)
+
+        await eventually(reached)
+
+    async def session(self, wallet, **changes):
+        headers = visitor()
+        challenge = challenge_of(await self.request("POST", "/api/v1/session", headers=headers))
+        headers["SIGN-IN-WITH-X"] = proof(challenge, wallet, **changes)
+        return await self.request("POST", "/api/v1/session", headers=headers)
+
+
+class Shop:
+    def __init__(self, served, http, sql, chain):
+        self.served, self.url, self.http, self.sql, self.chain = served, served.url, http, sql, chain
+        self.nobody = self.customer(None)
+
+    def customer(self, key, account_id=None):
+        return Customer(self.http, key, account_id)
+
+    async def sign_up(self):
+        made = (await self.http.post("/api/v1/signup", headers=visitor())).raise_for_status().json()
+        return self.customer(made["agent_key"], made["tenant_id"])
+
+    async def human_of(self, agent):
+        return self.customer((await agent.invite_human())["key"], agent.account_id)
+
+    async def operators_account(self):
+        """As `revell account create` leaves it, without the second that the command takes."""
+        agent = await self.sign_up()
+        unmetered = "UPDATE account SET holder = 'human', metered = false, self_made = false WHERE id = $1"
+        await self.sql.execute(unmetered, agent.account_id)
+        return agent, await self.human_of(agent)
+
+    async def agrees(self, wallet, customer, *, paid, charges=0, credited=None):
+        """The chain moved `paid` from the wallet, and the account has `credited` less its charges."""
+        credited = paid if credited is None else credited
+        assert await self.chain.transfers(wallet.address) == paid
+        entries = await self.sql.fetch(
+            "SELECT * FROM ledger_entry WHERE account_id = $1 ORDER BY id", customer.account_id
+        )
+        assert [entry["amount"] for entry in entries if entry["amount"] > 0] == credited
+        assert -sum(entry["amount"] for entry in entries if entry["amount"] < 0) == charges * PRICE
+        running = 0
+        for entry in entries:
+            running += entry["amount"]
+            assert entry["balance"] == running >= 0
+        assert await customer.credit() == running
+        assert not await self.sql.fetchval(
+            "SELECT held FROM balance WHERE account_id = $1", customer.account_id
+        )
+
+
+@asynccontextmanager
+async def shop_on(chain, database_url, **settings):
+    settings = chain.settings | {"database_url": database_url, "reconcile_seconds": 0.3} | settings
+    # A connection for each request, so that both workers get some.
+    fresh = httpx.Limits(max_keepalive_connections=0)
+    async with (
+        serving(workers=2, **settings) as served,
+        httpx.AsyncClient(base_url=served.url, timeout=90, limits=fresh) as http,
+        asyncpg.create_pool(database_url, min_size=1, max_size=3) as sql,
+    ):
+        await eventually(lambda: _both_workers_answer(served))
+        yield Shop(served, http, sql, chain)
+
+
+async def _both_workers_answer(served):
+    return served.log.count("payments_ready") >= 2

@@ -1,0 +1,45 @@
+"""An import is quoted whole, and paid in top-ups that a stock client will sign."""
+
+import json
+
+from tests.payments.chain import unpacked
+from tests.payments.shop import TOP_UP, challenge_of, note
+from tests.payments.test_paying import official
+
+IMPORT = 'importMemories(memories: [{type: SEMANTIC, content: "One."}]) { __typename }'
+
+
+async def test_a_large_upload_is_paid_in_parts_of_at_most_a_dollar_and_then_runs_whole(shop, buyer, wallet):
+    upload = {
+        "params": {"name": "notes.jsonl"},
+        "content": "\n".join(json.dumps(note()) for _ in range(1150)),
+    }
+
+    async with official(shop, buyer, wallet) as http:
+        first = await http.post("/api/v1/import", **upload)
+        assert unpacked(first.headers["PAYMENT-RESPONSE"])["amount"] == "1000000"
+        assert challenge_of(first)["accepts"][0]["amount"] == "150000"
+        assert await buyer.texts() == []
+        assert (await http.post("/api/v1/import", **upload)).status_code == 200
+
+    await shop.agrees(wallet, buyer, paid=[1_000_000, 150_000], charges=1150)
+
+
+async def test_an_import_gets_its_challenge_over_mcp_and_graphql(shop, buyer, wallet):
+    over_mcp = await buyer.tool("revell_import", action="memories", memories=[note() for _ in range(120)])
+    body = {"query": f"mutation {{ {IMPORT} setVisibility(mode: VERBOSE) {{ id }} }}"}
+
+    terms = challenge_of(await buyer.send(None, "/graphql", body))["accepts"][0]
+    assert (await buyer.account())["visibility"] == "summary"
+    assert "errors" not in (await buyer.send(wallet.pay(terms), "/graphql", body)).json()
+
+    assert over_mcp["structuredContent"]["accepts"][0]["amount"] == "120000"
+    await shop.agrees(wallet, buyer, paid=[TOP_UP], charges=1)
+
+
+async def test_an_import_that_follows_finished_work_is_refused_in_its_field_and_never_with_a_402(buyer):
+    reply = await buyer.send(None, "/graphql", {"query": f"mutation {{ inviteHuman {{ key }} {IMPORT} }}"})
+
+    assert reply.status_code == 200
+    assert reply.json()["data"]["inviteHuman"]["key"]
+    assert reply.json()["errors"][0]["extensions"]["code"] == "PAYMENT_REQUIRED"

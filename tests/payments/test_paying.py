@@ -1,0 +1,168 @@
+"""Paying inline, as an agent's own x402 client does it."""
+
+import json
+
+import pytest
+from x402 import x402Client
+from x402.http.clients import x402HttpxClient
+from x402.mechanisms.evm.exact import register_exact_evm_client
+
+from tests.payments.chain import unpacked
+from tests.payments.shop import PRICE, TOP_UP, challenge_of, note, writes
+from tests.support.callers import refused
+
+MEMORIES = "/api/v1/memories"
+
+
+def official(shop, customer, wallet):
+    allowed = [{"network": shop.chain.settings["network"], "asset": shop.chain.token}]
+    client = register_exact_evm_client(x402Client(), wallet.key).set_spend_controls(
+        {"allowed_assets": allowed}
+    )
+    return x402HttpxClient(client, base_url=shop.url, headers=customer.headers, timeout=60)
+
+
+@pytest.mark.parametrize(("path", "body"), [("/graphql", lambda: writes(1)), (MEMORIES, note)])
+async def test_the_official_client_pays_once_and_then_works_on_credit(shop, buyer, wallet, path, body):
+    async with official(shop, buyer, wallet) as http:
+        first, second = [await http.post(path, json=body()) for _ in range(2)]
+
+    receipt = unpacked(first.headers["PAYMENT-RESPONSE"])
+    assert (first.status_code, second.status_code) == (200, 200)
+    assert (receipt["success"], receipt["payer"]) == (True, wallet.address)
+    assert (await shop.chain.rpc("eth_getTransactionReceipt", receipt["transaction"]))["status"] == "0x1"
+    assert "cannot recover a lost key" in receipt["extra"]["warning"]
+    assert "PAYMENT-RESPONSE" not in second.headers
+    assert len(await buyer.texts()) == 2
+    await shop.agrees(wallet, buyer, paid=[TOP_UP], charges=2)
+
+
+async def test_a_challenge_is_small_and_uncached_and_holds_no_memory_text(shop, buyer):
+    reply = await buyer.request(
+        "GET", "/graphql", params={"query": '{ recall(query: "my secret") { relevance } }'}
+    )
+
+    challenge = challenge_of(reply)
+    assert reply.json()["errors"][0]["extensions"]["code"] == "PAYMENT_REQUIRED"
+    assert reply.headers["Cache-Control"] == "no-store"
+    assert len(reply.headers["PAYMENT-REQUIRED"]) < 4096
+    assert "secret" not in json.dumps(challenge) + reply.text
+    assert challenge["resource"]["url"] == f"{shop.url}/graphql"
+    assert [(each["amount"], each["payTo"]) for each in challenge["accepts"]] == [
+        (str(TOP_UP), shop.chain.pay_to)
+    ]
+
+
+async def test_with_no_credit_every_priced_call_is_refused_and_the_free_ones_work(buyer, door):
+    priced = {
+        "remember": note(),
+        "axiom": {"content": "Be kind."},
+        "promise": {"content": "Soon."},
+        "recall": {"query": "x"},
+    }
+    for name, arguments in priced.items():
+        if door == "mcp":
+            tool = {"promise": "revell_payload_promise"}.get(name, f"revell_{name}")
+            assert (await buyer.tool(tool, **arguments))["structuredContent"]["accepts"]
+        else:
+            with refused("PAYMENT_REQUIRED", "It costs $0.001, and you have $0.00"):
+                await buyer.call(name, door, arguments)
+
+    for name in ("boot", "memories", "account", "statement", "promises", "step_out"):
+        await buyer.call(name, door, {})
+    assert (await buyer.account())["counts"]["total"] == 0
+
+
+async def test_over_mcp_the_challenge_payment_and_receipt_travel_in_the_result_and_meta(shop, buyer, wallet):
+    arguments = note()
+
+    async def call(payment=None):
+        params = {"name": "revell_remember", "arguments": arguments, "_meta": {"x402/payment": payment}}
+        message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        return (await buyer.request("POST", "/mcp", body=message)).json()["result"]
+
+    asked = await call()
+    terms = asked["structuredContent"]["accepts"][0]
+    short, paid = await call(wallet.pay(terms, value="1")), await call(wallet.pay(terms))
+
+    assert asked["isError"]
+    assert json.loads(asked["content"][0]["text"]) == asked["structuredContent"]
+    assert "revell pay" in asked["content"][1]["text"]
+    assert short["isError"]
+    assert "value_mismatch" in short["structuredContent"]["error"]
+    assert not paid["isError"]
+    assert "structuredContent" not in paid
+    assert paid["_meta"]["x402/payment-response"]["success"]
+    await shop.agrees(wallet, buyer, paid=[TOP_UP], charges=1)
+
+
+async def test_a_top_up_can_share_a_document_with_the_writes_it_pays_for(shop, buyer, wallet):
+    query = writes(2)["query"].replace("mutation {", "mutation($a: String) { topUp(amount: $a) { amount }")
+    body = {"query": query, "variables": {"a": "5000"}}
+
+    terms = challenge_of(await buyer.send(None, "/graphql", body))["accepts"][0]
+    reply = await buyer.send(wallet.pay(terms), "/graphql", body)
+
+    assert reply.json()["data"]["topUp"] == {"amount": "5000"}
+    await shop.agrees(wallet, buyer, paid=[5000], charges=2)
+
+
+@pytest.mark.parametrize(
+    "amount", ["0", "-5", "0.10", "999", "1e5", "100000001", "9" * 5000, 0.1, "٣٠٠٠"], ids=range(9)
+)
+async def test_a_top_up_of_a_bad_amount_is_told_the_range(buyer, amount):
+    with refused("INVALID_INPUT", "from 1000 ($0.001) to 100000000 ($100.00)"):
+        await buyer.top_up(amount=amount)
+
+
+async def test_a_payment_is_kept_and_receipted_when_its_write_is_refused(shop, buyer, wallet):
+    too_long = {"type": "axiom", "content": "x" * 300}
+
+    reply = await buyer.send(wallet.pay(await buyer.terms()), MEMORIES, too_long)
+
+    assert reply.is_client_error
+    assert unpacked(reply.headers["PAYMENT-RESPONSE"])["success"]
+    await shop.agrees(wallet, buyer, paid=[TOP_UP])
+
+
+async def test_the_statement_pages_through_payments_and_charges_in_every_interface(shop, buyer, wallet):
+    await buyer.buy(wallet)
+    await buyer.remember(**note())
+    await buyer.recall(query="note")
+    human = await shop.human_of(buyer)
+
+    for through in ("rest", "graphql"):
+        first = (await human.statement(limit=2, through=through))["items"]
+        (last,) = (await human.statement(cursor=first[-1]["id"], through=through))["items"]
+        lines = [(each["reason"], int(each["amount"]), int(each["balance"])) for each in (*first, last)]
+        assert lines == [
+            ("recall", -PRICE, 98_000),
+            ("remember", -PRICE, 99_000),
+            ("payment", TOP_UP, TOP_UP),
+        ]
+    assert f"$0.10 payment, leaving $0.10 (transaction {last['transaction']})" in await buyer.statement(
+        through="mcp"
+    )
+    assert (await (await shop.sign_up()).statement())["items"] == []
+    with refused("INVALID_INPUT", "cursor"):
+        await buyer.statement(cursor="9" * 30)
+
+
+async def test_the_boot_warns_of_low_credit_and_no_wallet_until_each_is_put_right(buyer, wallet):
+    before = (await buyer.boot())["text"]
+    await buyer.buy(wallet)
+    await buyer.session(wallet)
+    after = (await buyer.boot())["text"]
+
+    for warning in ("Your credit is low", "No wallet is linked"):
+        assert warning in before
+        assert warning not in after
+
+
+async def test_a_payment_is_never_a_login(shop, buyer, wallet):
+    payment = await buyer.buy(wallet)
+
+    for path in ("/api/v1/top-up", "/api/v1/session", MEMORIES):
+        reply = await shop.nobody.send(payment, path)
+        assert reply.is_client_error
+        assert "rvl_" not in reply.text

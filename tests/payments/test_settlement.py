@@ -1,0 +1,245 @@
+"""Whatever the facilitator, the node or a bystander does, the ledger ends up agreeing with the chain."""
+
+import asyncio
+
+import pytest
+
+from tests.payments.chain import Wallet, call_data, unpacked
+from tests.payments.shop import PRICE, TOP_UP, challenge_of, note, writes
+
+MEMORIES = "/api/v1/memories"
+
+
+def assert_pending(reply):
+    assert reply.status_code == 503
+    assert "PAYMENT_PENDING" in reply.text
+    assert int(reply.headers["Retry-After"]) > 0
+    assert "PAYMENT-REQUIRED" not in reply.headers
+
+
+async def in_flight(buyer, payment, lines, mood="silent"):
+    """The request, once its payment is claimed and with the facilitator."""
+    lines.facilitator = mood
+    request = asyncio.create_task(buyer.send(payment))
+    await lines.asked.wait()
+    return request
+
+
+async def test_eight_copies_of_one_payment_make_one_transaction_and_one_credit(shop, lines, buyer, wallet):
+    payment = wallet.pay(await buyer.terms())
+
+    replies = await asyncio.gather(*(buyer.send(payment, MEMORIES, note()) for _ in range(8)))
+
+    assert [reply.status_code for reply in replies] == [200] * 8
+    assert len({unpacked(reply.headers["PAYMENT-RESPONSE"])["transaction"] for reply in replies}) == 1
+    assert lines.settlements == 1
+    await shop.agrees(wallet, buyer, paid=[TOP_UP], charges=8)
+
+
+async def test_one_payment_raced_under_two_accounts_credits_one_of_them(shop, buyer, wallet):
+    rival, payment = await shop.sign_up(), wallet.pay(await buyer.terms())
+
+    await asyncio.gather(*(each.send(payment) for each in (buyer, rival) * 3))
+
+    winner, loser = (buyer, rival) if await buyer.credit() else (rival, buyer)
+    await shop.agrees(wallet, winner, paid=[TOP_UP])
+    await shop.agrees(wallet, loser, paid=[TOP_UP], credited=[])
+
+
+async def test_the_same_payment_again_adds_nothing_however_it_is_spelled(shop, buyer, wallet):
+    other, payment = await shop.sign_up(), await buyer.buy(wallet)
+    signed = payment["payload"]["authorization"]
+    signed |= {"from": signed["from"].lower(), "nonce": "0x" + signed["nonce"][2:].upper()}
+
+    again, stolen = await buyer.send(payment), await other.send(payment)
+
+    assert again.status_code == 200
+    assert "nonce_already_used" in challenge_of(stolen)["error"]
+    await shop.agrees(wallet, buyer, paid=[TOP_UP])
+    await shop.agrees(wallet, other, paid=[TOP_UP], credited=[])
+
+
+async def test_while_a_payment_is_pending_a_request_that_needs_credit_is_told_to_wait(
+    shop, lines, buyer, wallet
+):
+    paying = await in_flight(buyer, wallet.pay(await buyer.terms()), lines, "held")
+
+    for request in ((MEMORIES, note()), ("/graphql", writes(2)), ("/api/v1/top-up", {})):
+        assert_pending(await buyer.send(None, *request))
+    over_mcp = await buyer.tool("revell_remember", **note())
+    assert over_mcp["content"][0]["text"].startswith("PAYMENT_PENDING")
+    assert "structuredContent" not in over_mcp
+    assert await buyer.boot()
+
+    lines.released.set()
+    assert (await paying).status_code == 200
+    await shop.agrees(wallet, buyer, paid=[TOP_UP])
+
+
+async def test_a_bystander_who_submits_our_claimed_payment_pays_the_claiming_account(
+    shop, lines, buyer, wallet
+):
+    payment = wallet.pay(await buyer.terms())
+    paying = await in_flight(buyer, payment, lines)
+
+    receipt = await shop.chain.submit(payment)
+
+    assert (await paying).json()["transaction"] == receipt["transactionHash"]
+    await shop.agrees(wallet, buyer, paid=[TOP_UP])
+
+
+async def test_a_payment_spent_before_we_saw_it_goes_only_to_the_wallets_own_account(shop, buyer, wallet):
+    other, payment = await shop.sign_up(), wallet.pay(await buyer.terms())
+    await shop.chain.submit(payment)
+
+    for unlinked in (other, buyer):
+        assert "nonce_already_used" in challenge_of(await unlinked.send(payment))["error"]
+    await buyer.session(wallet)
+
+    assert (await buyer.send(payment)).status_code == 200
+    await shop.agrees(wallet, buyer, paid=[TOP_UP])
+    await shop.agrees(wallet, other, paid=[TOP_UP], credited=[])
+
+
+async def test_a_linked_wallet_cannot_claim_a_nonce_that_paid_someone_else(shop, buyer, wallet):
+    terms = await buyer.terms()
+    payment = wallet.pay(terms)
+    await buyer.session(wallet)
+    await shop.chain.submit(
+        wallet.pay(terms, to=Wallet().address, nonce=payment["payload"]["authorization"]["nonce"])
+    )
+
+    assert "nonce_already_used" in challenge_of(await buyer.send(payment))["error"]
+    await shop.agrees(wallet, buyer, paid=[])
+
+
+@pytest.mark.parametrize(("instead", "moved"), [("less", [1]), ("elsewhere", []), ("cancel", [])])
+async def test_a_claimed_nonce_that_is_spent_on_something_else_is_void(
+    shop, lines, buyer, wallet, instead, moved
+):
+    terms = await buyer.terms()
+    payment = wallet.pay(terms)
+    paying, nonce = await in_flight(buyer, payment, lines), payment["payload"]["authorization"]["nonce"]
+
+    if instead == "cancel":
+        fields = [("authorizer", "address"), ("nonce", "bytes32")]
+        signature = wallet.sign(
+            terms, "CancelAuthorization", fields, {"authorizer": wallet.address, "nonce": nonce}
+        )
+        raw = bytes.fromhex(nonce[2:]), bytes.fromhex(signature[2:])
+        await shop.chain.transact(
+            to=shop.chain.token,
+            data=call_data("cancelAuthorization(address,bytes32,bytes)", wallet.address, *raw),
+        )
+    else:
+        changes = {"value": "1"} if instead == "less" else {"to": Wallet().address}
+        await shop.chain.submit(wallet.pay(terms, nonce=nonce, **changes))
+
+    assert "nonce_already_used" in challenge_of(await paying)["error"]
+    assert await buyer.statuses() == ["void"]
+    await shop.agrees(wallet, buyer, paid=moved, credited=[])
+
+
+BATCHER = """
+@external
+def both(token: address, first: Bytes[512], second: Bytes[512]):
+    raw_call(token, first)
+    raw_call(token, second)
+"""
+
+
+async def test_one_transfer_cannot_vouch_for_two_authorizations_in_its_transaction(
+    shop, lines, buyer, wallet
+):
+    chain, terms = shop.chain, await buyer.terms()
+    batcher, claimed = await chain.deploy(BATCHER), wallet.pay(terms)
+    paying = await in_flight(buyer, claimed, lines)
+    decoy = wallet.pay(terms, nonce=claimed["payload"]["authorization"]["nonce"], value="0")
+    calls = [bytes.fromhex(chain.transfer_data(each)[2:]) for each in (decoy, wallet.pay(terms))]
+
+    await chain.transact(to=batcher, data=call_data("both(address,bytes,bytes)", chain.token, *calls))
+
+    challenge_of(await paying)
+    await shop.agrees(wallet, buyer, paid=[0, TOP_UP], credited=[])
+
+
+async def test_a_facilitators_word_buys_nothing_and_the_payment_expires(shop, lines, buyer, wallet):
+    lines.facilitator = "lying"
+
+    reply = await buyer.send(wallet.pay(await buyer.terms(), lasting=3), MEMORIES, note())
+
+    assert lines.settlements == 1
+    assert "valid_before" in challenge_of(reply)["error"]
+    assert await buyer.statuses() == ["expired"]
+    assert await buyer.texts() == []
+    await shop.agrees(wallet, buyer, paid=[])
+
+
+async def test_a_node_whose_logs_lag_cannot_make_a_settled_payment_expire(shop, lines, buyer, wallet):
+    lines.logs_lag = True
+    payment = wallet.pay(await buyer.terms(), lasting=3)
+    paying = await in_flight(buyer, payment, lines)
+    await shop.chain.submit(payment)
+
+    await asyncio.sleep(5)
+    assert await buyer.statuses() == ["pending"]
+    lines.logs_lag = False
+
+    await asyncio.gather(paying, buyer.until("credited"))
+    await shop.agrees(wallet, buyer, paid=[TOP_UP])
+
+
+async def test_a_payment_goes_through_by_itself_once_the_facilitator_is_back(shop, lines, buyer, wallet):
+    await buyer.buy(wallet, PRICE)
+    lines.facilitator = "down"
+
+    assert_pending(await buyer.send(wallet.pay(await buyer.terms())))
+    assert await buyer.remember(**note())
+    lines.facilitator = "honest"
+
+    await buyer.until("credited", "credited")
+    await shop.agrees(wallet, buyer, paid=[PRICE, TOP_UP], charges=1)
+
+
+async def test_with_the_chain_away_credit_works_and_a_new_payment_moves_nothing(shop, lines, buyer, wallet):
+    await buyer.buy(wallet)
+    await buyer.session(wallet)
+    lines.rpc_down = True
+
+    reply = await buyer.send(wallet.pay(await buyer.terms()))
+
+    assert (reply.status_code, reply.json()["code"]) == (503, "PAYMENTS_UNAVAILABLE")
+    assert lines.url not in reply.text + shop.served.log
+    assert await buyer.remember(**note())
+    assert (await shop.nobody.session(wallet)).json()["tenant_id"] == buyer.account_id
+    assert await buyer.statuses() == ["credited"]
+    await shop.agrees(wallet, buyer, paid=[TOP_UP], charges=1)
+
+
+async def test_a_deleted_accounts_payment_is_never_credited_again(shop, buyer, wallet):
+    payment = await buyer.buy(wallet)
+    await buyer.session(wallet)
+    await buyer.delete_account(confirm=buyer.account_id)
+
+    session = (await shop.nobody.session(wallet)).json()
+    reborn = shop.customer(session["agent_key"], session["tenant_id"])
+
+    assert session["created"]
+    assert "nonce_already_used" in challenge_of(await reborn.send(payment))["error"]
+    books = await shop.sql.fetch(
+        "SELECT amount FROM ledger_entry WHERE account_id = $1 ORDER BY id", buyer.account_id
+    )
+    assert [entry["amount"] for entry in books] == [TOP_UP, -TOP_UP]
+    await shop.agrees(wallet, reborn, paid=[TOP_UP], credited=[])
+
+
+async def test_a_payment_that_lands_after_its_account_is_deleted_is_still_on_the_books(
+    shop, lines, buyer, wallet
+):
+    paying = await in_flight(buyer, wallet.pay(await buyer.terms()), lines, "held")
+    await buyer.delete_account(confirm=buyer.account_id)
+    lines.released.set()
+    await paying
+
+    booked = await shop.sql.fetch("SELECT amount FROM ledger_entry WHERE account_id = $1", buyer.account_id)
+    assert [entry["amount"] for entry in booked] == await shop.chain.transfers(wallet.address) == [TOP_UP]
