@@ -14,7 +14,7 @@ from app.search.embedder import ModelError
 T = TypeVar("T")
 
 RETRY_SECONDS_FIRST = 0.25
-RETRY_SECONDS_MAX = 30
+RETRY_SECONDS_MAX = 15
 # Enough that requests get most of a busy core, and not so much that they wait for the interpreter lock.
 BACKGROUND_NICENESS = 6
 
@@ -47,7 +47,7 @@ class Threads:
 
     def __init__(self) -> None:
         self.background = ThreadPoolExecutor(1, "embed", _give_way)
-        self.awaited = ThreadPoolExecutor(2, "embed-awaited")
+        self.awaited = ThreadPoolExecutor(4, "embed-awaited")
 
     def stop(self) -> None:
         for pool in (self.background, self.awaited):
@@ -68,4 +68,4 @@ async def until_loaded(load: Callable[[], T], report: Callable[[ModelError], Non
         except ModelError as error:
             report(error)
         await asyncio.sleep(wait_seconds)
-        wait_seconds = min(wait_seconds * 2, RETRY_SECONDS_MAX)
+        wait_seconds = min(wait_seconds * 1.5, RETRY_SECONDS_MAX)

@@ -158,7 +158,7 @@ def _with_edge(span: Span, edge: str | None, today: date) -> Span:
 
 
 def _form(pattern: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<![\w./-])(?:(?P<edge>since|before|after) )?(?:{pattern})(?![\w/]|[-.]\d)")
+    return re.compile(rf"(?<![\w./-])(?:(?P<edge>since|before|after) )?(?:{pattern})(?![\w/]|[-.]\w)")
 
 
 # Most exact first: each form takes its words out of the query before the next is tried.

@@ -19,16 +19,19 @@ from app.search.backlog import Backlog
 from app.search.cache import Cache, Replica
 from app.search.embedder import Floats, ModelError
 from app.search.files import DEFAULT_MODEL, locate
+from app.search.index import Index
 from app.search.local import LocalEmbedder
 from app.search.matches import Matches
 from app.search.model import Meaning, Model, is_default
-from app.search.query import parse
+from app.search.query import Query, parse
 from app.search.ranking import rank
 
 # A recall waits this long for a model that is still loading, and for a backlog of up to so many passages.
 LOADING_SECONDS = 3
 BACKLOG_SECONDS = 15
-BACKLOG_PASSAGES = 1500
+BACKLOG_PASSAGES = 2000
+# But not for a memory this long, if its words have already found what it asks for.
+LONG_PASSAGES = 150
 
 log = structlog.get_logger()
 
@@ -95,7 +98,7 @@ class Engine:
         await replica.follow(viewer)
         index = replica.index
         if backlog and index.unembedded:
-            await self._catch_up(replica, viewer, backlog)
+            await self._catch_up(replica, viewer, backlog, asked)
         cache.weigh(viewer.account_id)
         # Both are of one moment, whatever changes while the model reads.
         matches, allowed = Matches(index, asked), index.qualifying(filter, among)
@@ -114,10 +117,9 @@ class Engine:
                 self._failed.set()
             return None
 
-    async def _catch_up(self, replica: Replica, viewer: Viewer, backlog: Backlog) -> None:
+    async def _catch_up(self, replica: Replica, viewer: Viewer, backlog: Backlog, query: Query) -> None:
         await replica.collect_vectors()
-        waiting = replica.index.unembedded
-        if 0 < len(waiting) <= BACKLOG_PASSAGES and sum(waiting.values()) <= BACKLOG_PASSAGES:
+        if _worth_waiting(replica.index, query):
             # A task of its own: a recall that stops waiting must not waste the batch in hand.
             finishing = self._tasks.start(backlog.finish(viewer.account_id, viewer.revision))
             await asyncio.wait([finishing], timeout=BACKLOG_SECONDS)
@@ -151,6 +153,13 @@ class Engine:
             log.warning("recall_by_words_only", reason=str(error))
         self.status, self.problem = "unavailable", str(error)
         self._settled.set()
+
+
+def _worth_waiting(index: Index, query: Query) -> bool:
+    waiting = index.unembedded.values()
+    if not 0 < len(waiting) <= BACKLOG_PASSAGES or sum(waiting) > BACKLOG_PASSAGES:
+        return False
+    return max(waiting) < LONG_PASSAGES or not Matches(index, query).strong
 
 
 engine = Engine()

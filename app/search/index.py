@@ -49,7 +49,7 @@ class Entry(NamedTuple):
     occurred_at: datetime
 
 
-def microseconds(moment: datetime) -> int:
+def _microseconds(moment: datetime) -> int:
     return (moment - _EPOCH) // timedelta(microseconds=1)
 
 
@@ -107,7 +107,7 @@ class Index:
             "passages": counts,
             "type": [_TYPES[entry.type] for entry in entries],
             "importance": [entry.importance for entry in entries],
-            "occurred": [microseconds(entry.occurred_at) for entry in entries],
+            "occurred": [_microseconds(entry.occurred_at) for entry in entries],
         }
         analysed = [
             each for entry, parts in zip(entries, texts, strict=True) for each in _analyse(entry, parts)
@@ -151,9 +151,9 @@ class Index:
         if filter.types:
             tests.append(np.isin(column["type"], [_TYPES[kind] for kind in filter.types]))
         if filter.since:
-            tests.append(column["occurred"] >= microseconds(filter.since))
+            tests.append(column["occurred"] >= _microseconds(filter.since))
         if filter.until:
-            tests.append(column["occurred"] <= microseconds(filter.until))
+            tests.append(column["occurred"] <= _microseconds(filter.until))
         if filter.min_importance:
             tests.append(column["importance"] >= filter.min_importance)
         if filter.tags:

@@ -14,7 +14,7 @@ TERMS_MAX = 256
 # Letters with digits, a long number, or parts joined as in a path; but not "3rd", "5k" or "e.g".
 _IDENTIFIER = re.compile(
     r"(?!\d{1,4}(?:st|nd|rd|th|[ap]m|[kmgt]?b?|m?s|h|x)$|\d+-[a-z-]+$|[a-z]\.[a-z]$|and/or$)"
-    r"(?=.*\d.*[a-z]|.*[a-z].*\d|.*\d{5}|.*\d[-.]\d+[-.]\d|.*[a-z][_./\\@:]+[a-z]|\w+-\w+-\w)"
+    r"(?=(?=.*\d).*[a-z]|.*\d{5}|.*\d[-.]\d+[-.]\d|.*[a-z][_./\\@:]+[a-z]|\w++-\w++-\w)"
 )
 
 

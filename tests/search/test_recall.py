@@ -83,6 +83,16 @@ async def test_the_end_of_a_long_memory_is_found_by_paraphrase_and_returned_whol
     assert long not in await found(agent, "flowerpot")
 
 
+async def test_a_very_long_write_holds_up_only_the_recalls_that_need_its_meaning(agent):
+    await store(agent, "The zeppelin lands at noon.")
+    long = filler(20_000) + " The spare key is under the blue flowerpot by the shed."
+    await agent.store(long)
+    quick = await agent.recall(query="zeppelin lands")
+    assert quick["hits"][0]["memory"]["content"] == "The zeppelin lands at noon."
+    assert "still being embedded" in quick["notice"]
+    assert (await agent.recall(query="a way to unlock the house"))["notice"] is None
+
+
 async def test_a_date_in_the_query_counts(agent):
     await agent.store("Yesterday I did the shopping.", occurred_at=now() - timedelta(300))
     for number, ago in enumerate([1, 21, 100, 200]):
