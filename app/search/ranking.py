@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from app.search import context, recency
 from app.search.embedder import Floats
-from app.search.matches import Matches
+from app.search.matches import UNSEEN_PASSAGES, Matches
 from app.search.model import Meaning
 from app.search.timeline import DAY_MICROSECONDS, Places, Timeline
 from app.search.vectors import Vectors
@@ -78,7 +78,7 @@ def _closeness(matches: Matches, vectors: Vectors, meaning: Meaning | None) -> F
     if meaning.trust < 1:
         closeness += (1 - meaning.trust) * by_words
     if not embedded.all():
-        usual = closeness[embedded].mean() if embedded.any() else 0
+        usual = closeness[embedded].sum() / (embedded.sum() + UNSEEN_PASSAGES)
         closeness[~embedded] = usual + by_words[~embedded]
     return closeness
 
