@@ -171,6 +171,7 @@ async def test_what_does_not_fit_in_core_goes_whole_into_semantic_memory_as_a_dr
         ({"photo.png": "x", "song.mp3": "y"}, "None of these files"),
         ({".": "x", "..": "y"}, "None of these files"),
         ({"big.md": "x" * (16 * 2**20 + 1)}, "big.md: is over 16 MB"),
+        ({"a.json": "// mine\n" + facts(1)}, "a.json, line 1: is not valid JSON"),
         (b"", "no format"),
         (b"5", "no format"),
         (b"\xff\xfe", "not UTF-8"),
@@ -221,6 +222,7 @@ async def test_an_import_that_is_cut_off_says_so_and_goes_on_from_there(agent, m
 
 
 async def test_a_larger_import_takes_no_more_statements(agent, counting_queries):
+    await agent.store("So that both imports look for what is known.")
     with counting_queries() as few:
         await upload(agent, facts(3))
     with counting_queries() as many:

@@ -156,7 +156,14 @@ def test_several_mem0_users_need_a_choice():
     assert len(placed(dump, user="*")) == 3
 
 
-@pytest.mark.parametrize("text", [lines(GRAPH), json.dumps({"entities": GRAPH[:2], "relations": GRAPH[2:]})])
+@pytest.mark.parametrize(
+    "text",
+    [
+        lines(GRAPH),
+        lines(each | {"type": each["type"].title()} for each in GRAPH),
+        json.dumps({"entities": GRAPH[:2], "relations": GRAPH[2:]}),
+    ],
+)
 def test_a_knowledge_graph_gives_a_fact_for_each_observation_and_relation(text):
     assert [content for _, content in placed({"memory.json": text})] == [
         "Ada (person): Keeps bees",

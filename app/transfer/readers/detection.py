@@ -21,7 +21,7 @@ from app.transfer.readers import (
     revell,
 )
 from app.transfer.readers.json_values import values
-from app.transfer.readers.signs import data_format, is_wanted
+from app.transfer.readers.signs import DATA_SUFFIXES, data_format, is_wanted
 
 _FOLDER_FORMATS = (
     ImportFormat.OPENCLAW,
@@ -83,7 +83,7 @@ def _lone_format(file: File) -> ImportFormat:
     if found := data_format(file):
         return found
     # Broken JSON, or another encoding, has a more useful message of its own.
-    if next(file.chunks(), "").lstrip().startswith(("{", "[")):
+    if next(file.chunks(), "").lstrip().startswith(("{", "[")) or file.path.suffix.lower() in DATA_SUFFIXES:
         next(values(file), None)
     raise file.at().damaged(
         f"is in no format that Revell recognises. Give its `format` ({', '.join(ImportFormat)}), or, for "

@@ -26,8 +26,10 @@ class _Relation(BaseModel, coerce_numbers_to_str=True):
 def read(file: File) -> Reading:
     for place, value in values(file, lists=("entities", "relations")):
         fields = value if isinstance(value, dict) else {}
-        kind = fields.get("type") or ("relation" if "relationType" in fields else "entity")
-        if kind == "entity":
+        kind = str(fields.get("type", "entity")).strip().lower()
+        if "relationType" in fields:
+            kind = "relation"
+        if kind == "entity" or "observations" in fields:
             yield from _observations(place, checked(_Entity, value, place))
         elif kind == "relation":
             link = checked(_Relation, value, place)

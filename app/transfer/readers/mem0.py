@@ -1,9 +1,10 @@
 """What mem0's `get_all` returns, from the library or the platform."""
 
+import unicodedata
 from itertools import islice
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import AliasChoices, BaseModel, Field
+from pydantic import AfterValidator, AliasChoices, BaseModel, Field
 
 from app.core.inputs import printable
 from app.transfer.entries import Note, Reading, checked, entries, labels
@@ -16,9 +17,13 @@ EVERY_USER = "*"
 _USERS_NAMED_MAX = 20
 
 
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
 class _Memory(BaseModel, coerce_numbers_to_str=True):
     memory: str | None
-    user_id: str | None = None
+    user_id: Annotated[str, AfterValidator(_composed)] | None = None
     agent_id: str | None = None
     run_id: str | None = None
     categories: list[str] | str | None = None
@@ -35,6 +40,7 @@ class _Relation(BaseModel):
 
 def read(file: File, user: str | None) -> Reading:
     users: dict[str, None] = {}
+    user = user and _composed(user)
     for place, value in values(file, lists=("results", "memories", "relations")):
         if isinstance(value, dict) and "relationship" in value:
             link = checked(_Relation, value, place)

@@ -43,7 +43,7 @@ def _record(value: Any, place: Place) -> Input:
     kind = str(value.pop("record", None)) if isinstance(value, dict) else None
     if kind not in RECORDS:
         raise place.damaged(f"is not a record of an export: {', '.join(RECORDS)}")
-    if kind == "header" and value.get("version") != FORMAT_VERSION:
+    if kind == "header" and str(value.get("version")) != str(FORMAT_VERSION):
         raise place.damaged(
             f"this Revell reads exports of version {FORMAT_VERSION}. Upgrade it to read this one"
         )

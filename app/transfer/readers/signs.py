@@ -13,7 +13,7 @@ _SIGNS = re.compile(
     r'|(?P<MEM0>"memory"\s*:\s*(?:"|null)|\A\s*(?:\{\s*"results"\s*:\s*)?\[\s*\])'
     r'|(?P<MEMORIES>"type"\s*:\s*"(?i:core|axiom|promise|working|episodic|semantic)")'
 )
-_DATA_SUFFIXES = frozenset({".af", ".json", ".jsonl", ".ndjson"})
+DATA_SUFFIXES = frozenset({".af", ".json", ".jsonl", ".ndjson"})
 _IGNORED_FOLDERS = frozenset({"node_modules", "__pycache__"})
 
 
@@ -25,7 +25,7 @@ def is_wanted(file: File) -> bool:
     """Whether a file in a folder may hold memories."""
     if any(map(is_ignored, file.parts)):
         return False
-    return file.is_markdown or (file.path.suffix.lower() in _DATA_SUFFIXES and bool(data_format(file)))
+    return file.is_markdown or (file.path.suffix.lower() in DATA_SUFFIXES and bool(data_format(file)))
 
 
 def data_format(file: File) -> ImportFormat | None:
