@@ -24,6 +24,7 @@ from app.web.chores import doing
 from app.web.edge import Edge, routing_problem
 from app.web.logs import configure_logs
 from app.web.paywall import paywall
+from app.web.turns import Turns
 from schema import http as graphql
 
 EXPOSED_HEADERS = ("PAYMENT-REQUIRED", "PAYMENT-RESPONSE", "Retry-After", "X-Request-Id")
@@ -71,6 +72,7 @@ def create_app() -> Starlette:
                 expose_headers=EXPOSED_HEADERS,
             ),
             Middleware(Edge),
+            Middleware(Turns),
             *paywall.middleware(),
         ],
         exception_handlers={HTTPException: routing_problem},
