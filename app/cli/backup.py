@@ -50,8 +50,9 @@ def restore(
         if accounts and not replace:
             fail(f"This database already has accounts ({accounts:,}). Add --replace to replace them.")
         if accounts:
-            settings().data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-            backups.save(replaced := settings().data_dir / _dated("before-restore"))
+            replaced = settings().data_dir.expanduser() / _dated("before-restore")
+            replaced.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            backups.save(replaced)
             typer.echo(f"Saved the present state as {replaced}.")
         backups.restore(file)
         # Connecting again migrates a backup that an older version made.

@@ -21,7 +21,8 @@ class Turns:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         header = next((value for name, value in scope.get("headers", ()) if name == b"authorization"), b"")
         if not (words := header.split()):
-            return await self.app(scope, receive, send)
+            await self.app(scope, receive, send)
+            return
         lane = self._lanes.setdefault(words[-1], asyncio.Semaphore(AT_ONCE))
         await lane.acquire()
         with ExitStack() as turn:
