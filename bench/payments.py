@@ -22,8 +22,11 @@ from bench.harness import Client, Product, interleaved, milliseconds, print_tabl
 MEMORIES = 1000
 CREDIT = "9000000"
 SETTLEMENTS = 12
-QUERY = "when is the boiler due to be serviced"
 _NUMBERS = count()
+
+
+def question() -> str:
+    return f"when is the boiler in flat {next(_NUMBERS) % MEMORIES} due to be serviced"
 
 
 def note() -> str:
@@ -54,7 +57,7 @@ def metering(server: Product, payer: Payer) -> Client:
         client.until_embedded()
     rows = []
     for name, spellings, text in (
-        ("recall", calls.recall, lambda: QUERY),
+        ("recall", calls.recall, question),
         ("remember", calls.remember, note),
     ):
         for interface, call in spellings.items():
@@ -86,7 +89,7 @@ def settling(server: Product, payer: Payer, reader: Client, rpc_url: str) -> Non
     def recalls(going_on: Callable[[], bool]) -> list[float]:
         times = []
         while going_on():
-            times.append(milliseconds(lambda: calls.recall["REST"](reader, QUERY)))
+            times.append(milliseconds(lambda: calls.recall["REST"](reader, question())))
             time.sleep(0.004)
         return times
 

@@ -55,6 +55,7 @@ class Till:
         self._refusal: PaymentError | None = None
         self._worked = False
         self._reservation: UUID | None = None
+        self._reserved = 0
         self.customer: Customer | None = None
         self.payment: Payment | None = None
 
@@ -73,6 +74,7 @@ class Till:
 
     async def reserve(self, account_id: UUID, price: int) -> UUID:
         self._reservation = await ledger.reserve(account_id, price)
+        self._reserved = price
         return self._reservation
 
     def note_work(self) -> None:
@@ -104,11 +106,12 @@ class Till:
         amount, message = self._asking, str(error)
         if isinstance(error, InsufficientCredit):
             credit = await ledger.spendable(customer.account_id)
-            if credit >= error.amount:
+            # Work that is quoted late, such as an import, comes on top of what its document reserved.
+            price = error.amount + self._reserved
+            if credit >= price:
                 raise CreditChanged
-            needed = error.amount if error.amount <= OFFER_MAX else min(error.amount - credit, OFFER_MAX)
-            amount = max(amount, needed)
-            message += f" It costs {dollars(error.amount)}, and you have {dollars(credit)}."
+            amount = max(amount, price if price <= OFFER_MAX else min(price - credit, OFFER_MAX))
+            message += f" It costs {dollars(price)}, and you have {dollars(credit)}."
         offer = (
             f"Buys {dollars(amount)} of Revell credit. A write or a recall costs "
             f"{dollars(self.cashier.settings.price)}. {customer.consequence}"

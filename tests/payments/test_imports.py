@@ -3,7 +3,7 @@
 import json
 
 from tests.payments.chain import unpacked
-from tests.payments.shop import TOP_UP, challenge_of, note
+from tests.payments.shop import PRICE, TOP_UP, challenge_of, note, writes
 from tests.payments.test_paying import official
 
 IMPORT = 'importMemories(memories: [{type: SEMANTIC, content: "One."}]) { __typename }'
@@ -43,3 +43,13 @@ async def test_an_import_that_follows_finished_work_is_refused_in_its_field_and_
     assert reply.status_code == 200
     assert reply.json()["data"]["inviteHuman"]["key"]
     assert reply.json()["errors"][0]["extensions"]["code"] == "PAYMENT_REQUIRED"
+
+
+async def test_an_import_is_quoted_on_top_of_the_writes_in_its_document(shop, buyer, wallet):
+    await buyer.buy(wallet, 2 * PRICE)
+
+    reply = await buyer.send(None, "/graphql", {"query": writes(2)["query"].replace("w0:", f"{IMPORT} w0:")})
+
+    assert challenge_of(reply)
+    assert "It costs $0.003, and you have $0.002" in reply.text
+    await shop.agrees(wallet, buyer, paid=[2 * PRICE])

@@ -1,6 +1,7 @@
 """Whatever the facilitator, the node or a bystander does, the ledger ends up agreeing with the chain."""
 
 import asyncio
+import time
 
 import pytest
 
@@ -166,7 +167,7 @@ async def test_one_transfer_cannot_vouch_for_two_authorizations_in_its_transacti
 async def test_a_facilitators_word_buys_nothing_and_the_payment_expires(shop, lines, buyer, wallet):
     lines.facilitator = "lying"
 
-    reply = await buyer.send(wallet.pay(await buyer.terms(), lasting=3), MEMORIES, note())
+    reply = await buyer.send(wallet.pay(await buyer.terms(), lasting=4), MEMORIES, note())
 
     assert lines.settlements == 1
     assert "valid_before" in challenge_of(reply)["error"]
@@ -177,11 +178,12 @@ async def test_a_facilitators_word_buys_nothing_and_the_payment_expires(shop, li
 
 async def test_a_node_whose_logs_lag_cannot_make_a_settled_payment_expire(shop, lines, buyer, wallet):
     lines.logs_lag = True
-    payment = wallet.pay(await buyer.terms(), lasting=3)
+    payment = wallet.pay(await buyer.terms(), lasting=4)
     paying = await in_flight(buyer, payment, lines)
     await shop.chain.submit(payment)
 
-    await asyncio.sleep(5)
+    # Until the chain is a block past the deadline, and the workers have looked.
+    await asyncio.sleep(int(payment["payload"]["authorization"]["validBefore"]) + 2.5 - time.time())
     assert await buyer.statuses() == ["pending"]
     lines.logs_lag = False
 
@@ -243,3 +245,20 @@ async def test_a_payment_that_lands_after_its_account_is_deleted_is_still_on_the
 
     booked = await shop.sql.fetch("SELECT amount FROM ledger_entry WHERE account_id = $1", buyer.account_id)
     assert [entry["amount"] for entry in booked] == await shop.chain.transfers(wallet.address) == [TOP_UP]
+
+
+async def test_an_account_has_at_most_sixteen_payments_pending(shop, lines, buyer, wallet):
+    terms = await buyer.terms()
+    paying = await in_flight(buyer, wallet.pay(terms), lines, "held")
+    copies = """INSERT INTO payment SELECT (jsonb_populate_record(p, jsonb_build_object(
+        'id', gen_random_uuid(), 'nonce', '0x' || lpad(n::text, 64, '0'), 'submit_at', now() + '1h'))).*
+        FROM payment p, generate_series(1, 15) n WHERE account_id = $1 RETURNING id"""
+    added = [row["id"] for row in await shop.sql.fetch(copies, buyer.account_id)]
+
+    assert_pending(await buyer.send(wallet.pay(terms)))
+
+    await shop.sql.execute("DELETE FROM payment WHERE id = ANY($1)", added)
+    lines.released.set()
+    await paying
+    assert await buyer.statuses() == ["credited"]
+    await shop.agrees(wallet, buyer, paid=[TOP_UP])
