@@ -68,12 +68,14 @@ const turn = async (more) =>
 const boots = [await turn({ sessionKey: "agent:main:slack:channel:1" })];
 boots.push(await turn({ trigger: "heartbeat" }), await turn(), await turn());
 on.after_compaction({ compactedCount: 4 }, main);
+boots.push(await turn());
+on.session_end({ reason: "daily" }, main);
 console.log(JSON.stringify([...boots, await turn()]));
 """
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
-async def test_openclaw_boots_once_for_each_compaction_and_never_in_a_group(
+async def test_openclaw_boots_once_for_each_compaction_or_reset_and_never_in_a_group(
     connected, command, home, clean_environment
 ):
     await command("install", "openclaw")
@@ -84,9 +86,10 @@ async def test_openclaw_boots_once_for_each_compaction_and_never_in_a_group(
         cwd=home / ".openclaw/extensions/revell",
         env=clean_environment(),
     )
-    group, heartbeat, first, second, recovery = json.loads(output)
+    group, heartbeat, first, second, recovery, next_day = json.loads(output)
     assert group is None
     assert all("FOR THIS BOOT" in boot for boot in (heartbeat, first))
     assert second == first
     assert recovery.startswith(RECOVERY)
     assert "FOR THIS BOOT" not in recovery
+    assert next_day.startswith(WAKING)

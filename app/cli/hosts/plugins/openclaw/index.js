@@ -1,5 +1,6 @@
 // Revell for OpenClaw. `revell hook openclaw` does the work; this decides when to ask it.
 import { execFile } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 
 const [program, ...programArguments] = JSON.parse(readFileSync(new URL("command.json", import.meta.url), "utf8"));
@@ -17,7 +18,7 @@ function ask(event, context, fields) {
       resolve(error || !reply.endsWith("\n") ? "" : JSON.parse(reply).hookSpecificOutput.additionalContext);
     });
     child.stdin.on("error", () => {}); // The callback above reports it.
-    const session = context.sessionId ?? context.sessionKey;
+    const session = `${context.sessionId} ${conversationOf(context).id}`;
     child.stdin.end(JSON.stringify({ hook_event_name: event, session_id: session, ...fields }));
   });
 }
@@ -29,7 +30,7 @@ const isUnattended = (context) =>
 
 function conversationOf(context) {
   const key = keyOf(context);
-  const conversation = conversations.get(key) ?? {};
+  const conversation = conversations.get(key) ?? { id: randomUUID() };
   conversations.delete(key);
   conversations.set(key, conversation);
   if (conversations.size > CONVERSATIONS_KEPT) conversations.delete(conversations.keys().next().value);
@@ -66,6 +67,11 @@ function afterCompaction(event, context) {
   if (event.compactedCount !== 0) Object.assign(conversationOf(context), { boot: "", isCompacted: true });
 }
 
+// A reset starts a new conversation under the old session id.
+function afterEnding(event, context) {
+  if (event.reason !== "compaction") conversations.delete(keyOf(context));
+}
+
 async function screenToolResult({ toolName, args, result }, context) {
   // OpenClaw calls MCP tools through one of its own.
   const name = toolName === "tool_call" ? args.id : toolName;
@@ -80,6 +86,8 @@ export default {
   register(api) {
     api.on("before_prompt_build", beforePrompt);
     api.on("after_compaction", afterCompaction);
+    api.on("before_reset", afterEnding);
+    api.on("session_end", afterEnding);
     api.registerAgentToolResultMiddleware(screenToolResult, { runtimes: ["openclaw", "codex"] });
   },
 };
