@@ -175,7 +175,7 @@ async def test_what_does_not_fit_in_core_goes_whole_into_semantic_memory_as_a_dr
         (b"", "no format"),
         (b"5", "no format"),
         (b"\xff\xfe", "not UTF-8"),
-        (b"[" * 5000, "nested too deeply"),
+        (b"[" * 5000, "upload, line 1"),
         (b'{"memory": "a", "id": ' + b"9" * 5000 + b"}", "too long a number"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, TypeAdapter
 from app.core.inputs import Moment
 
 _MOMENT = TypeAdapter[datetime](Moment)
+_UNIX = TypeAdapter(datetime)
 _DATE_CHARS_MAX = 80
 _ZONE_HOURS = {
     "EST": -5,
@@ -44,7 +45,7 @@ def moment(value: object) -> datetime | None:
     if value is None or not (text := str(value).strip()):
         return None
     with suppress(ValueError):
-        return _in_utc(text if _UNIX_TIME.fullmatch(text) else datetime.fromisoformat(text))
+        return _in_utc(_UNIX.validate_python(text) if _UNIX_TIME.fullmatch(text) else text)
     readings = _readings(_NAMED_OFFSET.sub("", _plain(text))) if len(text) <= _DATE_CHARS_MAX else set()
     if len(readings) != 1:
         cause = "could be read as more than one date" if readings else "is not a date"
