@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 from contextlib import contextmanager, redirect_stderr
 from datetime import timedelta
 from io import StringIO
@@ -21,6 +22,7 @@ from app.core.clock import now
 from app.core.settings import settings
 from app.db.embedded import database
 from app.server import create_app
+from app.web.paywall import RECURSION_LIMIT
 from tests.support.callers import INTERFACES, Caller
 from tests.support.servers import until_ready
 
@@ -30,6 +32,11 @@ hypothesis_settings.load_profile("seeded")
 # The tests must never reach the developer's own server or data.
 for name in [name for name in os.environ if name.startswith("REVELL_")]:
     del os.environ[name]
+
+
+def pytest_collection_finish():
+    # Collecting the payment tests imports web3, which raises the limit under the in-process server.
+    sys.setrecursionlimit(RECURSION_LIMIT)
 
 
 @pytest.fixture(scope="session")

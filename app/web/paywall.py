@@ -1,5 +1,6 @@
 """Puts the payments package in front of the app, when payments are on."""
 
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from payments.cashier import Cashier
 
 GRAPHQL_PATH = "/graphql"
+RECURSION_LIMIT = 1000
 
 
 class Paywall:
@@ -41,6 +43,8 @@ class Paywall:
         # web3 takes a second to import, which a server without payments is spared.
         from payments.cashier import open_cashier
 
+        # py_ecc, under web3, raises it so far that deeply nested JSON would overflow the stack and kill us.
+        sys.setrecursionlimit(RECURSION_LIMIT)
         async with (
             open_cashier(terms, PayingAccounts()) as self.cashier,
             doing(self.cashier.reconcile, pause_seconds=terms.reconcile_seconds),
