@@ -41,10 +41,10 @@ class Conversation:
             return []
 
     def clear_out_old_ones(self) -> None:
-        import shutil
-
-        for folder in self._folder.parent.glob("*"):
+        for folder in self._folder.parent.iterdir():
             if folder != self._folder and time.time() - folder.stat().st_mtime > _KEPT_SECONDS:
+                import shutil
+
                 shutil.rmtree(folder, ignore_errors=True)
 
     def _file(self, name: str) -> Path:
