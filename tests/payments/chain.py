@@ -4,10 +4,14 @@ import base64
 import json
 import secrets
 import time
+from contextlib import asynccontextmanager
 
+import httpx
 from eth_abi import encode
 from eth_account import Account
 from eth_utils import keccak, to_checksum_address
+
+from app.cli.devchain import devchain_running
 
 AUTHORIZATION = ("address", "address", "uint256", "uint256", "uint256", "bytes32")
 FIELDS = ("from", "to", "value", "validAfter", "validBefore", "nonce")
@@ -106,3 +110,14 @@ class Chain:
         topics += [encode(["address"], [address]) for address in (payer, self.pay_to)]
         query = {"fromBlock": "0x0", "address": self.token, "topics": ["0x" + each.hex() for each in topics]}
         return [int(log["data"], 16) for log in await self.rpc("eth_getLogs", query)]
+
+
+@asynccontextmanager
+async def dev_chain():
+    """`revell devchain`, with the settings that it prints."""
+    with devchain_running() as printed:
+        settings = {name.removeprefix("REVELL_").lower(): value for name, value in printed.items()}
+        del settings["wallet_key"]
+        limits = httpx.Limits(keepalive_expiry=1)
+        async with httpx.AsyncClient(base_url=settings["rpc_url"], timeout=60, limits=limits) as http:
+            yield Chain(http, settings)

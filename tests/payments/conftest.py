@@ -1,23 +1,15 @@
-import httpx
 import pytest
 
-from app.cli.devchain import devchain_running
-from tests.payments.chain import Chain
+from tests.payments.chain import dev_chain
 from tests.payments.lines import Lines
 from tests.payments.shop import shop_on
 
 
 @pytest.fixture(scope="session")
 async def chain():
-    """`revell devchain`, with the settings that it prints."""
-    with devchain_running() as printed:
-        settings = {name.removeprefix("REVELL_").lower(): value for name, value in printed.items()}
-        del settings["wallet_key"]
-        limits = httpx.Limits(keepalive_expiry=1)
-        async with httpx.AsyncClient(base_url=settings["rpc_url"], timeout=60, limits=limits) as http:
-            chain = Chain(http, settings)
-            await chain.fund(chain.bystander.address, 0, wei=10**18)
-            yield chain
+    async with dev_chain() as chain:
+        await chain.fund(chain.bystander.address, 0, wei=10**18)
+        yield chain
 
 
 @pytest.fixture(scope="session")
