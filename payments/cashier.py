@@ -78,8 +78,9 @@ class Cashier:
             if submission is None:
                 await asyncio.sleep(POLL_SECONDS)
             elif (await asyncio.wait([submission], timeout=POLL_SECONDS))[0]:
-                # After a failed send there is nothing to wait for: look once more, and leave it to the timer.
-                deadline, submission = deadline if submission.result() else 0, None
+                if not submission.result():
+                    deadline = 0  # nothing was sent, so look once more and leave the rest to the timer
+                submission = None
             with suppress(ChainUnavailable):
                 await self._judge(payment, await self.chain.confirmed())
 

@@ -67,6 +67,13 @@ class Chain:
 
     async def check(self) -> None:
         """Make sure of the network and the token, or test money could buy real credit."""
+        try:
+            await self._check()
+        except Misconfigured as error:
+            log.error("payments_misconfigured", cause=str(error))
+            raise
+
+    async def _check(self) -> None:
         found = await answer(self.eth.chain_id)
         if found != self.settings.chain_id:
             raise Misconfigured(
@@ -80,8 +87,7 @@ class Chain:
         try:
             if not self._checked:
                 await self.check()
-        except Misconfigured as error:
-            log.error("payments_misconfigured", cause=str(error))
+        except Misconfigured:
             raise ChainUnavailable from None
 
     async def _read_domain(self) -> Domain:

@@ -113,7 +113,7 @@ class Till:
             amount = max(amount, price if price <= OFFER_MAX else min(price - credit, OFFER_MAX))
             message += f" It costs {dollars(price)}, and you have {dollars(credit)}."
         offer = (
-            f"Buys {dollars(amount)} of Revell credit. A write or a recall costs "
+            f"A payment buys {dollars(amount)} of Revell credit. A write or a recall costs "
             f"{dollars(self.cashier.settings.price)}. {customer.consequence}"
         ).strip()
         challenge = await self.cashier.challenge(amount, self._resource, offer, error.reason or message)

@@ -47,7 +47,8 @@ def _run(port: int) -> None:
 # A development chain, for this machine only. Its money is worthless, its keys are public,
 # and it forgets everything when it stops. For `revell serve`:
 {exports}
-# To settle with a relayer, put this in the facilitator's place: {RELAYER.key.to_0x_hex()}
+# For a relayer, unset the facilitator and set REVELL_RELAYER_KEY to
+#   {RELAYER.key.to_0x_hex()}
 # To fund another wallet: curl {chain.url}/faucet -d '{{"address": "0x..."}}'
 # A wallet with 10 test dollars, for `revell pay` (which also needs REVELL_ASSET):
 export REVELL_WALLET_KEY={AGENT.key.to_0x_hex()}""")

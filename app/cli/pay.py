@@ -92,7 +92,10 @@ def _sign(challenge: "PaymentRequired", wallet: "LocalAccount", amount: int | No
     from app.cli.spending import spend
 
     offer = _acceptable(challenge, amount)
-    spend(wallet.address, offer.network, int(offer.amount), cap)
+    try:
+        spend(wallet.address, offer.network, int(offer.amount), cap)
+    except (OSError, ValueError) as error:
+        fail(f"The record behind the spending cap cannot be used ({error}). Nothing was paid.")
     # The checks above stand in for the client's own, which know nothing of a daily cap.
     client = (
         x402ClientSync()

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 GRAPHQL_PATH = "/graphql"
 RECURSION_LIMIT = 1000
+HOW_TO_PAY = " Pay with an x402 client, or with `revell pay`."
 
 
 class Paywall:
@@ -80,7 +81,7 @@ async def _refused(request: Request, error: Exception) -> Response:
 
 
 def _render(scope: Scope, turnaway: Turnaway) -> Response:
-    refusal = PaymentTrouble(turnaway.error, turnaway.message)
+    refusal = PaymentTrouble(turnaway.error, turnaway.message + (HOW_TO_PAY if turnaway.challenge else ""))
     if scope["path"] != GRAPHQL_PATH:
         return problem(refusal)
     errors = [{"message": str(refusal), "extensions": {"code": refusal.code}}]
