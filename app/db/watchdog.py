@@ -26,7 +26,11 @@ class Watchdog:
         """For the pool. While the database is silent, requests are refused at once and do not pile up."""
         if self._silent:
             raise ConnectionError("The database does not answer.")
-        connection: Connection = await asyncpg.connect(*arguments, **options)
+        try:
+            connection: Connection = await asyncpg.connect(*arguments, **options)
+        except asyncpg.PostgresError as refusal:
+            # Closed for maintenance, or its password changed: an outage, and no fault of the request's.
+            raise ConnectionError(str(refusal)) from refusal
         self._connections.add(connection)
         return connection
 

@@ -25,6 +25,10 @@ CENSUS_SECONDS = 2
 CENSUS = {
     "revell_accounts": ("Accounts.", "count(*) FROM account"),
     "revell_memories": ("Live memories.", "coalesce(sum(live), 0) FROM tally"),
+    "revell_pending_payments": (
+        "Payments not yet on the chain.",
+        "count(*) FROM payment WHERE status = 'pending'",
+    ),
     "revell_database_bytes": ("The database's size on disk.", "pg_database_size(current_database())"),
 }
 

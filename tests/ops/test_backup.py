@@ -59,6 +59,7 @@ async def test_a_backup_taken_while_serving_restores_every_row_into_a_new_data_f
 async def test_running_workers_see_a_restore_at_once_and_a_revoked_key_stays_revoked(fleet, tmp_path):
     agent = fleet.one.caller(fleet.first_keys[0])
     spare = await agent.create_agent_key()
+    reader = fleet.two.caller((await agent.create_agent_key())["key"])
     lost = await agent.store("The spare key is under the heather")
     await agent.store("Painting the shed green", type="working", key="job")
     Backups(fleet.settings["database_url"], installed_binaries()).save(tmp_path / "saved")
@@ -70,8 +71,8 @@ async def test_running_workers_see_a_restore_at_once_and_a_revoked_key_stays_rev
 
     restoring = asyncio.create_task(revell("restore", "--replace", str(tmp_path / "saved"), **fleet.settings))
     while not restoring.done():
-        await agent.texts()
-        await asyncio.sleep(0.1)
+        assert await reader.texts()
+        await asyncio.wait([restoring], timeout=0.31)  # Within the fleet's rate limit, however long it takes.
 
     assert "before-restore" in restoring.result().stdout
     assert (await recalled(agent, "heather"))[0] == "The spare key is under the heather"

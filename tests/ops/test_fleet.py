@@ -8,8 +8,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from app.cli.framing import HEAD_BYTES_MAX
-from tests.ops.processes import workers_of
+from tests.ops.processes import run_sql, workers_of
 from tests.support.callers import Refused, refused
+from tests.support.servers import until_ready
 
 SCRAPER = {"Authorization": "Bearer scraper"}
 
@@ -98,7 +99,7 @@ async def test_metrics_add_up_every_worker(fleet):
     for paused in workers_of(fleet.two):
         paused.suspend()
         try:
-            async with httpx.AsyncClient(base_url=fleet.two.url, verify=False) as fresh:
+            async with httpx.AsyncClient(base_url=fleet.two.url, verify=False, timeout=60) as fresh:
                 await fresh.get("/healthz")
                 await fresh.get("/readyz")  # A request is counted just after its reply.
         finally:
@@ -143,3 +144,32 @@ async def test_a_request_head_that_never_ends_is_refused(fleet, start):
     writer.write(start.ljust(HEAD_BYTES_MAX + 1, b"x"))
     assert b"at most 128 KB" in await asyncio.wait_for(reader.read(), 30)
     writer.close()
+
+
+async def test_every_interface_answers_503_while_the_database_is_away_and_then_recovers(
+    fleet, agents, postgres
+):
+    [(name,)] = await run_sql(fleet.settings["database_url"], "SELECT current_database()")
+    await run_sql(postgres, f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+    try:
+        await run_sql(
+            postgres, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = $1", name
+        )
+        call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "revell_boot"}}
+        for path, body in {
+            "/api/v1/boot": {},
+            "/graphql": {"query": "{ account { id } }"},
+            "/mcp": call,
+        }.items():
+            reply = await agents[0].request("POST", path, body=body)
+            assert (reply.status_code, "retry-after" in reply.headers) == (503, True), path
+            assert name not in reply.text
+        assert [(await fleet.one.http.get(path)).status_code for path in ("/healthz", "/readyz")] == [
+            200,
+            503,
+        ]
+        assert total(await scrape(fleet.one), "revell_database_up") == 0
+    finally:
+        await run_sql(postgres, f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+    assert await until_ready(fleet.one.http)
+    assert await agents[0].store("Back again")

@@ -1,0 +1,158 @@
+"""Kills the server and PostgreSQL with SIGKILL, again and again, while agents write, boot, recall and pay."""
+
+import argparse
+import asyncio
+import random
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from itertools import cycle, islice
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from time import perf_counter
+
+import httpx
+import psutil
+from x402 import x402Client
+from x402.http.clients.httpx import x402AsyncTransport
+from x402.mechanisms.evm.exact.register import register_exact_evm_client
+
+from app.db.sql import rows
+from bench.harness import print_table
+from bench.traffic import Agent, agent_keys, audit, client, conclude, errors_of, inside, working
+from tests.ops.processes import gone, postmaster, wait_for, with_descendants, workers_of
+from tests.payments.chain import Chain, Wallet, dev_chain
+from tests.support.callers import Caller
+from tests.support.servers import Served, free_port, serving, until_ready
+
+FREE_AGENTS, PAYING_AGENTS = 6, 3
+TOP_UP = 10_000  # Ten calls' worth, so that many kills land inside a payment.
+EXPECTED = {"no connection", "UNAVAILABLE", "PAYMENT_PENDING"}
+
+BOOKS = """
+SELECT coalesce(sum(amount) FILTER (WHERE amount > 0), 0) AS credited, coalesce(sum(amount), 0) AS total,
+       count(*) FILTER (WHERE reason = 'remember') AS charged_writes,
+       (SELECT coalesce(sum(amount), 0) FROM balance WHERE account_id = $1) AS balance
+FROM ledger_entry WHERE account_id = $1"""
+
+
+def server(served: Served) -> list[psutil.Process]:
+    return [psutil.Process(served.process.pid), *workers_of(served)]
+
+
+def database(served: Served) -> psutil.Process:
+    return postmaster(served.settings["data_dir"])
+
+
+VICTIMS: dict[str, Callable[[Served], list[psutil.Process]]] = {
+    "The server, workers too": server,
+    "PostgreSQL, every process": lambda served: with_descendants(database(served).pid),
+    "The server's parent alone": lambda served: server(served)[:1],
+    "PostgreSQL's parent alone": lambda served: [database(served)],
+    "One worker": lambda served: workers_of(served)[:1],
+    "One of PostgreSQL's children": lambda served: [max(database(served).children(), key=is_session)],
+    "Everything at once": lambda served: server(served) + with_descendants(database(served).ppid()),
+}
+
+
+def is_session(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return "[local]" in " ".join(process.cmdline())
+    return False
+
+
+async def progress(agents: list[Agent]) -> None:
+    """Until half of the agents have each had another call answered."""
+    before = [len(agent.seconds) for agent in agents]
+
+    def moved() -> int:
+        return sum(len(agent.seconds) > calls for agent, calls in zip(agents, before, strict=True))
+
+    await asyncio.to_thread(wait_for, lambda: moved() * 2 >= len(agents), 180)
+
+
+class Supervisor:
+    """Starts `revell serve` again when it is gone, as systemd would, and does nothing else."""
+
+    def __init__(self, stack: AsyncExitStack, **settings: object) -> None:
+        self.stack, self.settings, self.port = stack, settings, free_port()
+
+    async def start(self) -> Served:
+        await self.stack.aclose()
+        self.served = await self.stack.enter_async_context(
+            serving(workers=2, port=self.port, **self.settings)
+        )
+        return self.served
+
+    async def kill(self, victims: list[psutil.Process]) -> None:
+        for victim in victims:
+            with suppress(psutil.NoSuchProcess):
+                victim.kill()
+        await asyncio.to_thread(wait_for, lambda: gone(victims))
+        if self.served.process.pid in (victim.pid for victim in victims):
+            await self.start()
+        await until_ready(self.served.http)
+
+
+async def paying_agent(number: int, served: Served, chain: Chain, wallet: Wallet) -> Agent:
+    made = (await served.http.post("/api/v1/signup")).raise_for_status().json()
+    allowed = {"allowed_assets": [{"network": chain.settings["network"], "asset": chain.token}]}
+    payer = register_exact_evm_client(x402Client(), wallet.key).set_spend_controls(allowed)
+    http = client(served.url, x402AsyncTransport(payer, httpx.AsyncHTTPTransport(verify=False)))
+    return Agent(number, Caller(http, made["agent_key"], made["tenant_id"]), ["graphql", "rest"])
+
+
+async def compare_books(payers: dict[Agent, Wallet], chain: Chain) -> tuple[int, dict[str, int]]:
+    async with asyncio.timeout(300):
+        while await rows("SELECT FROM payment WHERE status = 'pending'"):  # noqa: ASYNC110 - another process
+            await asyncio.sleep(0.5)
+    payments, faults = 0, defaultdict[str, int](int)
+    for agent, wallet in payers.items():
+        transfers, (books,) = (
+            await chain.transfers(wallet.address),
+            await rows(BOOKS, agent.caller.account_id),
+        )
+        payments += len(transfers)
+        faults["Accounts whose credits differ from the chain"] += books["credited"] != sum(transfers)
+        faults["Balances that differ from their entries"] += books["balance"] != books["total"]
+        faults["Writes charged twice, or not at all"] += abs(
+            books["charged_writes"] - len(agent.written | agent.promised)
+        )
+    return payments, faults
+
+
+async def run(data_dir: Path, kills: int) -> None:
+    chance, recoveries = random.Random(0), defaultdict[str, list[float]](list)
+    async with dev_chain() as chain, AsyncExitStack() as stack:
+        supervisor = Supervisor(stack, data_dir=data_dir, top_up=TOP_UP, **chain.settings)
+        served = await supervisor.start()
+        wallets = [await chain.wallet() for _ in range(PAYING_AGENTS)]
+        payers = {await paying_agent(n, served, chain, wallet): wallet for n, wallet in enumerate(wallets)}
+        keys = enumerate(await agent_keys(data_dir, FREE_AGENTS), PAYING_AGENTS)
+        agents = [*payers, *(Agent(number, Caller(client(served.url), key)) for number, key in keys)]
+        async with working(agents, pause_seconds=0.02):
+            for name in islice(cycle(VICTIMS), kills):
+                await asyncio.sleep(chance.uniform(0.5, 2.5))
+                killed_at = perf_counter()
+                await supervisor.kill(VICTIMS[name](supervisor.served))
+                await progress(agents)
+                recoveries[name].append(perf_counter() - killed_at)
+        faults = await audit(agents) | {"Errors other than an outage's": errors_of(agents, beside=EXPECTED)}
+        async with inside(data_dir):
+            payments, money_faults = await compare_books(payers, chain)
+    table = [[name, len(times), median(times), max(times)] for name, times in recoveries.items()]
+    print_table("Kills", ["Killed", "Times", "Serving again after, median s", "Slowest, s"], table)
+    figures = {
+        "Writes acknowledged": sum(len(agent.written) for agent in agents),
+        "Promises made": sum(len(agent.promised) for agent in agents),
+        "Payments on the chain": payments,
+    }
+    conclude("Afterwards", figures, faults | money_faults)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kills", type=int, nargs="?", default=14)
+    with TemporaryDirectory(prefix="revell-bench-") as folder:
+        asyncio.run(run(Path(folder), parser.parse_args().kills))
