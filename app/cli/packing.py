@@ -12,20 +12,25 @@ from typing import IO
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from app.cli.database import fail
-from app.transfer.files import IMPORT_BYTES_MAX, File, too_large
+from app.transfer.files import IMPORT_BYTES_MAX, File, is_zip, too_large
 from app.transfer.readers.signs import is_ignored, is_wanted
 
 
 def pack(path: Path, packed: IO[bytes]) -> None:
     try:
-        with ZipFile(packed, "w", ZIP_DEFLATED, compresslevel=1) as archive:
-            if str(path) == "-":
-                with archive.open("standard input", "w", force_zip64=True) as member:
-                    shutil.copyfileobj(sys.stdin.buffer, member)
-            else:
+        if path.is_dir() or (path.is_file() and not is_zip(_at(path.name, path))):
+            with ZipFile(packed, "w", ZIP_DEFLATED, compresslevel=1) as archive:
                 _add_all(archive, path)
+        else:
+            # A zip file needs no packing, and a pipe has no name or time to keep.
+            with sys.stdin.buffer if str(path) == "-" else path.open("rb") as stream:
+                shutil.copyfileobj(stream, packed)
     except OSError as error:
         fail(f"Cannot read {error.filename or path}: {error.strerror}. Nothing was imported.")
+
+
+def _at(name: str, path: Path) -> File:
+    return File(name, partial(FileIO, path))
 
 
 def _add_all(archive: ZipFile, path: Path) -> None:
@@ -51,7 +56,7 @@ def _contents(folder: Path) -> Iterator[tuple[str, Path | None]]:
         for name in [*names, *unopened]:
             path = Path(parent, name)
             inside = path.relative_to(folder).as_posix()
-            wanted = path.is_file() and is_wanted(File(inside, partial(FileIO, path)))
+            wanted = path.is_file() and is_wanted(_at(inside, path))
             yield f"{top}/{inside}", path if wanted else None
 
 

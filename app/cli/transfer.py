@@ -38,7 +38,10 @@ def export(
 
 def import_(
     path: Annotated[
-        Path, typer.Argument(exists=True, allow_dash=True, help="A file, a folder, or - for standard input.")
+        Path,
+        typer.Argument(
+            exists=True, allow_dash=True, help="A file, a folder, a zip, or - for standard input."
+        ),
     ],
     format: Annotated[
         str | None, typer.Option(help=f"{', '.join(ImportFormat)}. Detected by default.")
@@ -80,7 +83,7 @@ def _upload(
 ) -> dict[str, Any]:
     task = bar.add_task("Reading", total=None)
     packed.seek(0)
-    headers = {"Accept": "application/x-ndjson", "Content-Type": "application/zip"}
+    headers = {"Accept": "application/x-ndjson", "Content-Type": "application/octet-stream"}
     with client.stream(
         "POST", "/api/v1/import", params=options, content=packed, headers=headers, timeout=None
     ) as response:
@@ -99,11 +102,11 @@ def _upload(
 
 def _follow_embedding(client: "httpx.Client", bar: "Progress") -> None:
     task = bar.add_task("Embedding", total=None)
-    while (status := _search_status(client))["embedded"] < status["total"] and status[
-        "model"
-    ] != "unavailable":
+    status = _search_status(client)
+    while status["embedded"] < status["total"] and status["model"] != "unavailable":
         bar.update(task, completed=status["embedded"], total=status["total"])
         time.sleep(POLL_SECONDS)
+        status = _search_status(client)
 
 
 def _search_status(client: "httpx.Client") -> dict[str, Any]:

@@ -16,7 +16,7 @@ from app.core.errors import InvalidInput
 from app.core.inputs import Input, Note, about
 from app.core.metering import watched
 from app.core.viewer import Viewer
-from app.transfer.files import File, unpacked
+from app.transfer.files import File, as_label, unpacked
 from app.transfer.importing import DryRun, Format, User
 from app.transfer.job import ImportJob
 from app.transfer.readers.detection import identify
@@ -65,7 +65,7 @@ class Upload(Response):
             sent = [value for _, value in form.multi_items() if isinstance(value, UploadFile)]
             if not sent or len(sent) < len(form.multi_items()):
                 raise InvalidInput("A form must hold files and nothing else. Options go in the query string.")
-            return [File.of(name or each.filename or "upload", each.file) for each in sent]
+            return [File.of(as_label(name or each.filename), each.file) for each in sent]
         spool = kept.enter_context(TemporaryFile())  # noqa: SIM115 - the stack closes it
         async for chunk in self._request.stream():
             spool.write(chunk)

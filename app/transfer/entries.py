@@ -33,6 +33,8 @@ class Entry:
     record: MemoryRecord | EditRecord | None = None
     # Dates it when the text does not. Copying a file changes this, so it never tells two entries apart.
     file_time: datetime | None = None
+    # The tag that says whom or what its text is about, in lower case. Equal texts can differ by this alone.
+    subject: str | None = None
 
     @property
     def address(self) -> Address:
@@ -70,14 +72,19 @@ def checked(shape: type[M], value: object, place: Place) -> M:
 
 
 def entries(
-    place: Place, source: str, content: str, *, file_time: datetime | None = None, **fields: Any
+    place: Place,
+    source: str,
+    content: str,
+    *,
+    file_time: datetime | None = None,
+    subject: str | None = None,
+    **fields: Any,
 ) -> Reading:
     """Another program's memory, as near to its wording as our limits allow."""
     if not content or content.isspace():
         yield Note(place, "It has no text.")
         return
-    if given := fields.pop("tags", None):
-        wanted = [tag for tag in dict.fromkeys(given) if tag and tag.strip()]
+    if wanted := [tag for tag in dict.fromkeys([subject, *fields.pop("tags", ())]) if tag and tag.strip()]:
         fields["tags"] = [tag for tag in wanted if len(tag) <= LABEL_CHARS_MAX][:TAGS_MAX]
         if fields["tags"] != wanted:
             reason = (
@@ -85,7 +92,8 @@ def entries(
             )
             yield Note(place, reason, skipped=False)
     memory = checked(RememberInput, {"type": MemoryType.SEMANTIC, "content": content} | fields, place)
-    yield from fitted(Entry(place, memory.draft(str(source), place.file), file_time=file_time))
+    draft = memory.draft(str(source), place.file)
+    yield from fitted(Entry(place, draft, file_time=file_time, subject=subject.lower() if subject else None))
 
 
 def fitted(entry: Entry) -> Reading:

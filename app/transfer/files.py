@@ -121,10 +121,20 @@ class File:
         return io.StringIO(text, newline=None).read()
 
 
+def as_label(name: str | None) -> str:
+    """A name from a zip file or a form, in a shape that a memory can keep and an export can give back."""
+    label = (name or "").replace("\0", "")[-NOTE_CHARS_MAX:]
+    return label if label.strip() else "upload"
+
+
+def is_zip(file: File) -> bool:
+    return file.head().startswith(("PK\x03\x04", "PK\x05\x06"))
+
+
 def unpacked(files: list[File]) -> list[File]:
     """The files in a zip file that comes alone, or else the files themselves."""
     file = files[0]
-    if len(files) > 1 or not file.head().startswith(("PK\x03\x04", "PK\x05\x06")):
+    if len(files) > 1 or not is_zip(file):
         return files
     try:
         with file.open() as stream:
@@ -143,7 +153,7 @@ def unpacked(files: list[File]) -> list[File]:
     top = "".join(f"{name}/" for name in shared_folders(each.filename.split("/") for each in members)[:1])
     return [
         File(
-            name=each.filename.removeprefix(top)[-NOTE_CHARS_MAX:],
+            name=as_label(each.filename.removeprefix(top)),
             open=partial(archive.open, each),
             modified_at=_modified_at(each),
             root=top.rstrip("/").lower(),

@@ -18,7 +18,7 @@ _OWN_IDS = f"""
     SELECT subject_id AS id FROM audit_event WHERE account_id = $1 AND subject_id = ANY($2)
     AND kind IN ('{EventKind.MEMORY_PURGED}', '{EventKind.EDIT_HELD}')"""
 _SAME_TEXT = """
-    SELECT type, content, occurred_at, created_at FROM memory
+    SELECT type, content, tags, occurred_at, created_at FROM memory
     WHERE account_id = $1 AND key IS NULL
         AND hashtext(content) = ANY(ARRAY(SELECT hashtext(unnest($2::text[]))))"""
 _SAME_KEY = """
@@ -45,7 +45,8 @@ def _traits(entry: Entry) -> list[Hashable]:
     (kind, category, key), record, content = entry.address, entry.record, entry.draft.content
     occurred_at = entry.draft.supplied.get("occurred_at")
     if record is None:
-        return [("keyed", category, key, content) if key else ("keyless", kind, content, occurred_at)]
+        keyless = ("keyless", kind, content, occurred_at, entry.subject)
+        return [("keyed", category, key, content) if key else keyless]
     # Its type is left out, since a promise becomes an episode.
     traits: list[Hashable] = [
         record.id,
@@ -70,10 +71,12 @@ async def _traits_held(account_id: UUID, entries: Sequence[Entry]) -> set[Hashab
     return traits
 
 
-def _keyless_traits(type: str, content: str, occurred_at: datetime, created_at: datetime) -> list[Hashable]:
+def _keyless_traits(
+    type: str, content: str, tags: list[str], occurred_at: datetime, created_at: datetime
+) -> list[Hashable]:
+    subjects = [None, *map(str.lower, tags)]
     return [
-        ("keyless", type, content, None),
-        ("keyless", type, content, occurred_at),
+        *(("keyless", type, content, when, subject) for when in (None, occurred_at) for subject in subjects),
         ("made", None, None, content, created_at, occurred_at),
     ]
 

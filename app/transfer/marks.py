@@ -24,7 +24,7 @@ class Marks:
     account_id: UUID
 
     def of_entry(self, entry: Entry) -> UUID:
-        """Neither the file's name nor the tags count, so a moved or retagged note is still the same."""
+        """Neither the folder nor the other tags count, so a moved or retagged note is still the same."""
         record, address = entry.record, entry.address
         if address.key and (
             record is None or (isinstance(record, MemoryRecord) and record.state is not State.FORGOTTEN)
@@ -32,9 +32,8 @@ class Marks:
             return self.of_text(address, entry.draft.content)
         if record:
             return self._digest("record", record.id)
-        return self._digest(
-            "keyless", address.type, entry.draft.content, entry.draft.supplied.get("occurred_at")
-        )
+        occurred_at = entry.draft.supplied.get("occurred_at")
+        return self._digest("keyless", address.type, entry.draft.content, occurred_at, entry.subject)
 
     def of_text(self, address: Address, content: str) -> UUID:
         return self._digest("text", *address, content)

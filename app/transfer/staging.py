@@ -102,10 +102,11 @@ def _packed(entry: Entry) -> bytes:
     draft, (kind, category, key) = entry.draft, entry.address
     address = (kind.value, category and category.value, key)
     source = (draft.source, draft.source_file)
-    return pickle.dumps((tuple(entry.place), address, draft.supplied, source, entry.record, entry.file_time))
+    rest = (entry.record, entry.file_time, entry.subject)
+    return pickle.dumps((tuple(entry.place), address, draft.supplied, source, rest))
 
 
 def _unpacked(pickled: bytes) -> Entry:
-    place, (kind, category, key), supplied, source, record, file_time = pickle.loads(pickled)
+    place, (kind, category, key), supplied, source, rest = pickle.loads(pickled)
     address = Address(MemoryType(kind), category and Category(category), key)
-    return Entry(Place(*place), Draft(address, supplied, *source), record, file_time)
+    return Entry(Place(*place), Draft(address, supplied, *source), *rest)

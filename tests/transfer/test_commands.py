@@ -11,6 +11,7 @@ from tests.transfer.samples import (
     WORKSPACE,
     contents,
     lines,
+    zipped,
 )
 
 
@@ -53,3 +54,9 @@ def test_only_files_that_may_hold_memories_leave_the_machine(tmp_path):
     with zipfile.ZipFile(tmp_path / "packed.zip") as archive:
         sent = {name.removeprefix("home/"): archive.read(name).decode() for name in archive.namelist()}
     assert sent == HERMES | {"auth.json": "", ".env": "", ".git": ""}
+
+
+async def test_a_zip_file_goes_in_as_the_folder_that_it_holds(server, agent, tmp_path):
+    (tmp_path / "backup.zip").write_bytes(zipped(WORKSPACE))
+    run = await revell("import", str(tmp_path / "backup.zip"), url=server, api_key=agent.key)
+    assert run.stdout.startswith("Stored 10 memories, read as openclaw."), run.stderr

@@ -228,3 +228,29 @@ async def test_a_larger_import_takes_no_more_statements(agent, counting_queries)
     with counting_queries() as many:
         await upload(agent, facts(300, start=3))
     assert 0 < len(many) <= len(few)
+
+
+async def test_the_same_words_about_two_people_are_two_memories(agent, stranger):
+    diet = "## Diet\n\nVegan."
+    await upload(agent, {"Ada.md": diet, "Bo.md": diet})
+    await upload(agent, {"people/ADA.md": diet, "people/Cy.md": diet})
+    assert len(await contents(agent)) == 3
+    (best, *_) = (await agent.recall(query="Bo's diet"))["hits"]
+    assert best["memory"]["source_file"] == "Bo.md"
+
+    await upload(stranger, (await agent.export())["text"])
+    assert (await upload(stranger, {"Ada.md": diet, "Di.md": diet}))["stored"] == 1
+
+
+async def test_two_mem0_users_keep_the_same_undated_fact(agent):
+    dump = lines({"memory": "Is vegan", "user_id": user} for user in ("ada", "bo"))
+    assert (await upload(agent, dump, user="*"))["stored"] == 2
+
+
+async def test_any_file_name_in_a_form_gives_an_export_that_imports(agent, stranger, http):
+    part = '--b\r\nContent-Disposition: form-data; name="f"; filename="{}"\r\n\r\nNote {}\r\n'
+    parts = [part.format(name, number) for number, name in enumerate(["a" * 3000 + ".md", "a\0b.md"])]
+    headers = {"Authorization": f"Bearer {agent.key}", "Content-Type": "multipart/form-data; boundary=b"}
+    response = await http.post("/api/v1/import", content="".join(parts) + "--b--\r\n", headers=headers)
+    assert response.json()["stored"] == 2
+    assert (await upload(stranger, (await agent.export())["text"]))["stored"] == 2

@@ -231,7 +231,7 @@ def test_other_spellings_of_a_time_mean_the_same_moment(spelling):
 def test_an_unclear_date_is_never_guessed(spelling):
     with pytest.raises(InvalidInput, match=r"dump\.json, line 2: created_at: .*write it as"):
         read({"dump.json": lines([MEM0[0], {"memory": "Rain", "created_at": spelling}])})
-    (entry,), (note,) = read({"note.md": f"---\ndate: {spelling}\n---\nRain"})
+    (entry,), (note,) = read({"MEMORY.md": f"---\ndate: {spelling}\n---\nRain"})
     assert entry.draft.supplied == {"content": "Rain", "tags": [f"date:{spelling}"]}
     assert "date is unclear" in note.reason
 
@@ -258,3 +258,18 @@ def test_json_reads_the_same_wherever_its_chunks_end(items, chunk_bytes, indent,
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(files, "CHUNK_BYTES", chunk_bytes)
         assert [value for _, value in values(files.File.of_text("a", text), ["results"])] == items
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "subjects"),
+    [
+        ("Ada.md", "## Role\nKeeper\n## Diet\nVegan", ["Ada", "Ada"]),
+        ("a1.md", "# Ada\nKeeper\n## Health\n### Diet\nVegan\n### Eyes\nWeak", [None, "Ada", "Ada > Health"]),
+        ("a1.md", "---\ntitle: Ada\n---\n# Role\nKeeper\n# Diet\nVegan", ["Ada", "Ada"]),
+        ("MEMORY.md", "# Memory\n## Ada\nKeeper\n### Diet\nVegan\n## Bo\nMiller", [None, "Ada", None]),
+        ("2026-03-01.md", "# Sunday\nRain\n## Noon\nSun", [None, None]),
+    ],
+)
+def test_a_section_keeps_what_it_is_about_as_a_tag(name, text, subjects):
+    tags = [each.draft.supplied.get("tags") for each in read({name: text})[0]]
+    assert tags == [subject and [f"about:{subject}"] for subject in subjects]

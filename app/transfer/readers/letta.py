@@ -126,7 +126,7 @@ def _blocks(whole: _AgentFile) -> Iterator[tuple[_Block, _Agent | None]]:
 def _address(block: _Block, agent: _Agent | None, keys: Keys) -> dict[str, Any]:
     category = _CORE_LABELS.get(block.label.lower().removeprefix("system/"))
     if not (agent and category):
-        return {"tags": [block.label]}
+        return {"subject": block.label}
     # Every agent has a `persona`, and a second agent's must not replace the first one's.
     key = keys.make(f"{block.label} ({agent.name})" if agent.name else block.label)
     return {"type": MemoryType.CORE, "category": category, "key": key}

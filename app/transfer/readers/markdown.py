@@ -19,6 +19,9 @@ from app.transfer.readers.front_matter import split_front_matter
 
 _BLOCKS = MarkdownIt("commonmark").disable(["inline", "text_join"])
 _DATE_FIELDS = ("date", "created", "created_at", "modified", "updated", "updated_at", "lastupdated")
+# Names that say nothing of what a note is about.
+_PLAIN_NAMES = frozenset({"memory", "readme", "index", "upload"})
+_SUBJECT_PART_CHARS = 60
 _LEADING_BLANK_LINES = re.compile(r"\A\s*\n")
 
 
@@ -26,6 +29,20 @@ class Section(NamedTuple):
     line: int
     heading: str | None
     text: str
+    # The note's name and the headings that it comes under, where its own text lacks them.
+    above: tuple[str, ...] = ()
+
+    @property
+    def subject(self) -> str | None:
+        parts = [" ".join(part.split())[:_SUBJECT_PART_CHARS] for part in self.above if part.strip()]
+        return f"about:{' > '.join(parts)}" if parts else None
+
+
+class _Heading(NamedTuple):
+    title: str
+    level: int
+    top: int
+    bottom: int
 
 
 @dataclass
@@ -48,14 +65,32 @@ class Document:
 
     def sections(self) -> list[Section]:
         """A heading with no text of its own stays with the section under it."""
-        lines = self.body.split("\n")
-        sections, start, heading, text_start = [], 0, None, 0
-        for title, (top, bottom) in _headings(self.body):
-            if any(line.strip() for line in lines[text_start:top]):
-                sections.append(Section(self.first_line + start, heading, "\n".join(lines[start:top])))
-                start = top
-            heading, text_start = title, bottom
-        return [*sections, Section(self.first_line + start, heading, "\n".join(lines[start:]))]
+        lines, headings = self.body.split("\n"), list(_headings(self.body))
+        name, title = self._name_and_title(headings)
+        sections: list[Section] = []
+        trail: list[_Heading] = []
+        start = text_start = 0
+
+        def section(end: int) -> Section:
+            above = (*name, *(each.title for each in trail if each.top < start and each is not title))
+            heading = trail[-1].title if trail else None
+            return Section(self.first_line + start, heading, "\n".join(lines[start:end]), above)
+
+        for heading in headings:
+            if any(line.strip() for line in lines[text_start : heading.top]):
+                sections.append(section(heading.top))
+                start = heading.top
+            trail = [*(each for each in trail if each.level < heading.level), heading]
+            text_start = heading.bottom
+        return [*sections, section(len(lines))]
+
+    def _name_and_title(self, headings: list[_Heading]) -> tuple[list[str], _Heading | None]:
+        """What stands for a missing title, and a title that says nothing, as in a diary or MEMORY.md."""
+        stem, tops = self.file.path.stem, [each for each in headings if each.level == 1]
+        title = tops[0] if len(tops) == 1 and tops[0] is headings[0] else None
+        if stem.lower() in _PLAIN_NAMES or is_dated(self.file):
+            return [], title
+        return [] if title else [str(self.fields.get("title") or stem)], None
 
     def read(
         self,
@@ -77,14 +112,15 @@ class Document:
                 skipped=False,
             )
         tags = _tags(fields)
-        for line, heading, text in sections:
+        for section in sections:
             yield from entries(
-                self.file.at(line),
+                self.file.at(section.line),
                 self.source,
-                "\n\n".join(filter(None, map(trimmed, [*preface, text]))),
+                "\n\n".join(filter(None, map(trimmed, [*preface, section.text]))),
                 type=kind,
                 category=category,
-                key=category and keys.make(heading or self.file.path.stem.lower().strip() or "note"),
+                key=category and keys.make(section.heading or self.file.path.stem.lower().strip() or "note"),
+                subject=None if category else section.subject,
                 tags=tags,
                 occurred_at=occurred_at,
                 file_time=self.file.modified_at,
@@ -115,10 +151,10 @@ def read(file: File, source: ImportFormat = ImportFormat.MARKDOWN) -> Reading:
     return read_split(file, source, MemoryType.EPISODIC if is_dated(file) else MemoryType.SEMANTIC)
 
 
-def _headings(body: str) -> Iterator[tuple[str, list[int]]]:
+def _headings(body: str) -> Iterator[_Heading]:
     for token, following in pairwise(_BLOCKS.parse(body)):
         if token.type == "heading_open" and token.level == 0 and token.map:
-            yield following.content, token.map
+            yield _Heading(following.content, int(token.tag[1]), *token.map)
 
 
 def _take_date(fields: dict[str, Any]) -> datetime | None:

@@ -57,10 +57,15 @@ def read(file: File, user: str | None) -> Reading:
         if memory.user_id and user not in (None, EVERY_USER, memory.user_id):
             yield Note(place, "It belongs to another user.")
             continue
-        tags = labels({"tags": memory.categories, "user_id": memory.user_id if user == EVERY_USER else None})
+        whose = f"user_id:{memory.user_id}" if memory.user_id and user == EVERY_USER else None
+        tags = [whose, *labels({"tags": memory.categories})]
         tags += labels({"agent_id": memory.agent_id, "run_id": memory.run_id} | (memory.metadata or {}))
         occurred_at = memory.created_at or memory.updated_at
-        yield from entries(place, ImportFormat.MEM0, memory.memory or "", tags=tags, occurred_at=occurred_at)
+        # A time tells two users' memories apart, and does so whichever `user` was chosen.
+        subject = None if occurred_at else whose
+        yield from entries(
+            place, ImportFormat.MEM0, memory.memory or "", subject=subject, tags=tags, occurred_at=occurred_at
+        )
     _check_choice(file, user, users)
 
 
