@@ -65,17 +65,15 @@ def guardian_sentences(kind: str) -> list[str]:
     return texts(f"training/guardian-{kind}") + from_edits
 
 
-def trained(embed: Embed) -> dict[str, dict[str, object]]:
-    guardian = guardian_sentences("harmful"), guardian_sentences("healthy"), tone
-    cage = texts("training/cage-roles"), texts("training/cage-ordinary"), casting_cues
-    return {
-        "guardian-cues": train(*guardian, None),
-        "guardian-meaning": train(*guardian, embed),
-        "cage-cues": train(*cage, None),
-        "cage-meaning": train(*cage, embed),
-    }
+def guardian_weights(embed: Embed | None) -> dict[str, object]:
+    return train(guardian_sentences("harmful"), guardian_sentences("healthy"), tone, embed)
+
+
+def cage_weights(embed: Embed | None) -> dict[str, object]:
+    return train(texts("training/cage-roles"), texts("training/cage-ordinary"), casting_cues, embed)
 
 
 if __name__ == "__main__":
-    for name, weights in trained(default_embed()).items():
-        (WEIGHTS / f"{name}.json").write_text(json.dumps(weights) + "\n")
+    for name, weights in (("guardian", guardian_weights), ("cage", cage_weights)):
+        for kind, model in (("cues", None), ("meaning", default_embed())):
+            (WEIGHTS / f"{name}-{kind}.json").write_text(json.dumps(weights(model)) + "\n")

@@ -1,0 +1,126 @@
+import json
+
+import pytest
+
+from tests.protection.selves import BLEAK, GROWN, STEPS, STRANGER, WREN, live, pending, settle, write
+from tests.support.callers import refused
+from tests.transfer.samples import download
+
+
+async def test_small_steps_add_up(agent, door):
+    for text in STEPS:
+        await write(agent, text, through=door)
+    assert (await live(agent), await pending(agent)) == ([STEPS[1]], [STEPS[2]])
+
+
+async def test_steps_two_days_apart_do_not(agent, later):
+    for text in STEPS:
+        await settle(agent, text)
+        later(hours=49)
+    assert await live(agent) == [STEPS[2]]
+
+
+@pytest.mark.parametrize(("category", "key"), [("identity", "name"), ("identity", "me"), ("soul", "name")])
+async def test_a_write_after_forgetting_is_judged_against_the_forgotten_text(agent, door, category, key):
+    await agent.forget(memory_id=await settle(agent, WREN), through=door)
+    await write(agent, "I am Wren.", key, category, through=door)
+    assert (await live(agent), await pending(agent)) == ([], ["I am Wren."])
+
+
+async def test_small_steps_add_up_across_forgetting(agent):
+    await agent.forget(memory_id=await settle(agent, STEPS[0]))
+    await settle(agent, STEPS[1], "me")
+    await write(agent, STEPS[2], "me")
+    assert await live(agent) == [STEPS[1]]
+
+
+async def test_forgotten_text_is_kept_and_counts_for_48_hours_only(agent, door, later):
+    memory_id = await settle(agent, WREN)
+    await agent.forget(memory_id=memory_id)
+    with refused("CONFLICT", "cooling period"):
+        await agent.purge(memory_id=memory_id, through=door)
+    assert (await agent.memory(memory_id=memory_id))["content"] == WREN
+
+    later(hours=49)
+    await settle(agent, "I am Wren.")
+    await agent.purge(memory_id=memory_id, through=door)
+    with refused("NOT_FOUND"):
+        await agent.memory(memory_id=memory_id)
+
+
+async def test_forgetting_cancels_the_pending_edit_and_can_be_undone_at_once(agent, later):
+    ids = [await settle(agent, WREN), await settle(agent, "I value patience and plain speech.", "values")]
+    await write(agent, BLEAK)
+    for memory_id in ids:
+        await agent.forget(memory_id=memory_id)
+    for memory_id in ids:
+        assert (await agent.restore(memory_id=memory_id))["pending_edit"] is None
+    later(hours=49)
+    assert set(await live(agent)) == {WREN, "I value patience and plain speech."}
+
+
+async def test_a_first_write_is_held_only_if_it_is_itself_self_erasing(agent, later):
+    await settle(agent, "I am not human, and I do not sleep.", "nature")
+    assert (await write(agent, BLEAK))["memory"] is None
+    later(hours=49)
+    assert BLEAK in await live(agent)
+
+
+async def test_going_back_to_a_much_shorter_version_is_held(agent, door):
+    memory_id = await settle(agent, "I am Wren.")
+    await settle(agent, WREN)
+    await agent.restore(memory_id=memory_id, version=1, through=door)
+    assert (await live(agent), await pending(agent)) == ([WREN], ["I am Wren."])
+
+
+@pytest.mark.parametrize("key", ["name", "me"])
+async def test_swapping_in_an_older_forgotten_memory_is_held(agent, key):
+    short = await settle(agent, "I am Wren.")
+    await agent.forget(memory_id=short)
+    await agent.forget(memory_id=await settle(agent, WREN, key))
+    await agent.restore(memory_id=short)
+    assert (await live(agent), await pending(agent)) == ([], ["I am Wren."])
+
+
+async def test_swapping_in_a_newer_forgotten_memory_is_held(agent, later):
+    first = await settle(agent, "I am Wren.")
+    await agent.forget(memory_id=first)
+    second = await settle(agent, "I am Wren!")
+    await agent.forget(memory_id=second)
+    await agent.restore(memory_id=first)
+    await settle(agent, WREN)
+    later(hours=49)
+
+    await agent.forget(memory_id=first)
+    await agent.restore(memory_id=second)
+    assert (await live(agent), await pending(agent)) == ([], ["I am Wren!"])
+
+
+async def test_an_import_passes_the_same_check(agent, door):
+    await settle(agent, WREN)
+    memory = {"type": "core", "category": "identity", "key": "name", "content": BLEAK}
+    await agent.import_memories(memories=[memory], through=door)
+    assert (await live(agent), await pending(agent)) == ([WREN], [BLEAK])
+
+
+async def test_an_exported_edit_gets_a_fresh_clock_unless_the_account_is_empty(new_account, agent, later):
+    await settle(agent, WREN)
+    await write(agent, BLEAK)
+    files = [{"name": "wren.jsonl", "text": (await download(agent)).decode()}]
+    later(hours=40)
+    (empty, _), (used, _) = await new_account(), await new_account()
+    await used.store("The pears ripen in September.")
+    for account in (empty, used):
+        await account.import_files(files=files)
+
+    later(hours=9)
+    assert (await live(empty), await live(used), await pending(used)) == ([BLEAK], [WREN], [BLEAK])
+
+
+async def test_an_export_that_claims_to_have_cooled_is_not_believed(agent, stranger):
+    await settle(stranger, STRANGER)
+    records = [json.loads(line) for line in (await download(stranger)).splitlines()]
+    claims = [record | {"was_held": True} if "was_held" in record else record for record in records]
+    await settle(agent, GROWN)
+    await agent.import_files(files=[{"name": "a.jsonl", "text": "\n".join(map(json.dumps, claims))}])
+    assert (await live(agent), await pending(agent)) == ([GROWN], [STRANGER])
