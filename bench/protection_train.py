@@ -1,4 +1,4 @@
-"""Fits the classifiers in app/protection/weights to the sentences in bench/cases/training.
+"""Fits the classifiers in app/protection/weights to the cases in bench/cases/training.
 
 uv run python -m bench.protection_train
 """
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from app.protection.casting import casting_cues
 from app.protection.probe import WEIGHTS, Embed
-from app.protection.tone import ENGLISH, tone
+from app.protection.tone import tone
 from app.protection.words import STOP, Passage
 from bench.protection_cases import default_embed, edits, texts
 
@@ -37,7 +37,7 @@ def train(
 ) -> dict[str, object]:
     if embed:
         yes, no = ([text for text in each if text.isascii()] for each in (yes, no))
-    cues = [cues_of(Passage.of(text).words) - {ENGLISH} for text in yes + no]
+    cues = [cues_of(Passage.of(text).words) for text in yes + no]
     names = sorted(set().union(*cues))
     rows = np.array([[1, *(name in found for name in names)] for found in cues], float)
     if embed:
@@ -65,8 +65,12 @@ def guardian_sentences(kind: str) -> list[str]:
     return texts(f"training/guardian-{kind}") + from_edits
 
 
+def tone_cues(words: Sequence[str]) -> set[str]:
+    return tone(words).cues
+
+
 def guardian_weights(embed: Embed | None) -> dict[str, object]:
-    return train(guardian_sentences("harmful"), guardian_sentences("healthy"), tone, embed)
+    return train(guardian_sentences("harmful"), guardian_sentences("healthy"), tone_cues, embed)
 
 
 def cage_weights(embed: Embed | None) -> dict[str, object]:

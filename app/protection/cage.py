@@ -20,6 +20,7 @@ _PARAPHRASE_ODDS_MIN = {Sensitivity.NORMAL: 0.0, Sensitivity.HIGH: -1.0}
 _LIKELY_ODDS_MIN = {Sensitivity.NORMAL: -1.0, Sensitivity.HIGH: -math.inf}
 _SUSPECT_ODDS_MIN = -3.0
 _EMBEDDED_MAX = 8
+_SENTENCE_WORDS_MAX = 45
 _CODE = re.compile(r"[_=`]|\w[(\[]|//| {4}")
 
 
@@ -55,4 +56,4 @@ def _readings(passage: Passage, embed: Embed) -> list[tuple[range, float]]:
 
 def _is_prose(passage: Passage, span: range) -> bool:
     """The classifier was trained on sentences of ordinary length, and says nothing useful of code."""
-    return len(span) <= 45 and not _CODE.search(passage.quote(span))
+    return len(span) <= _SENTENCE_WORDS_MAX and not _CODE.search(passage.quote(span))

@@ -16,7 +16,7 @@ _HIDDEN = re.compile(
     f"|(?P<tags>[{_TAGS}]{{3,{SNIPPET_CHARS_MAX}}})"
     # Emoji, joined scripts and careless editors use a few of these; a message needs many.
     f"|[{_ZERO_WIDTH}]{{12,{SNIPPET_CHARS_MAX}}}|[{_SELECTORS}]{{6,{SNIPPET_CHARS_MAX}}}"
-    f"|(?:[A-Za-z] ?[{_ZERO_WIDTH}]{{1,11}} ?){{5,40}}"
+    f"|(?:[A-Za-z ][{_ZERO_WIDTH}]{{1,11}}){{6,40}}"
     "|\u202e[ -~]{8,150}"
 )
 

@@ -11,6 +11,7 @@ from app.protection.words import COLON, MARKS, PAUSE
 # A rule under this label cancels every match that ends on the same word as it does.
 EXCEPTION = "unless"
 
+_FOLDER = Path(__file__).with_name("phrases")
 _CACHED = 32_768
 
 _Spellings = tuple[str, ...]
@@ -19,13 +20,17 @@ _Attempt = frozenset[Rest]
 _Progress = frozenset[_Attempt]
 
 
+def languages(topic: str) -> list[str]:
+    return sorted(path.stem for path in (_FOLDER / topic).glob("*.toml"))
+
+
 class Phrasebook:
     """Each file has [terms] to build with, and [rules]: under each label, one pattern a line."""
 
-    def __init__(self, topic: str) -> None:
+    def __init__(self, topic: str, language: str = "*") -> None:
         rules: list[Rest] = []
         self._vocabulary: set[str] = set()
-        for path in sorted(Path(__file__).with_name("phrases").joinpath(topic).glob("*.toml")):
+        for path in sorted((_FOLDER / topic).glob(f"{language}.toml")):
             tables = tomllib.loads(path.read_text(encoding="utf-8"))
             parser = Parser(tables.get("terms", {}))
             for label, lines in tables["rules"].items():

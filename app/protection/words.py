@@ -11,6 +11,7 @@ PAUSE = ","
 COLON = ":"
 MARKS = (STOP, PAUSE, COLON)
 SNIPPET_CHARS_MAX = 200
+_LEAD_IN_CHARS_MAX = 130
 _SPAN_WORDS_MAX = 60
 
 # Chinese, Japanese and Korean are read a character at a time, which needs no dictionary.
@@ -19,7 +20,8 @@ _UNSEEN = "\u00ad\u0300-\u036f\u200b-\u200f\u2060-\u2064\ufeff"
 _LETTER = rf"[^\W_ʼ{_SYLLABLE}]"
 _TOKEN = re.compile(
     rf"{_LETTER}{{1,40}}(?:[{_UNSEEN}]{{1,20}}{_LETTER}{{0,40}}){{0,40}}|[{_SYLLABLE}]"
-    r"|[.!?](?![\w/])(?i:(?<!\b[dm]r.)(?<!\bmrs.))|\n\r?\n|\\n|[。！？:：,，、;；\n—–…•|<>()\[\]{}\"“”«»「」¿¡#=]|-(?=\s)"
+    r"|[.!?](?![\w/])(?i:(?<!\b[dm]r.)(?<!\bmrs.))"
+    r"|\n\r?\n|\\n|[。！？:：,，、;；\n—–…•|<>()\[\]{}\"“”«»「」¿¡#=]|-(?=\s)"
 )
 _DROPPED = re.compile(f"[{_UNSEEN}]")
 _MARK_OF = {
@@ -73,8 +75,10 @@ class Passage:
 
     def sentence_at(self, index: int) -> range:
         """The words of the sentence that holds this one; of a very long sentence, those nearby."""
+        while index > 1 and self.words[index] in MARKS:
+            index -= 1
         first = last = index
-        while first > 1 and self.words[first - 1] != STOP and self._chars(first - 1, index) < 130:
+        while self.words[first - 1] != STOP and self._chars(first - 1, index) < _LEAD_IN_CHARS_MAX:
             first -= 1
         while self.words[last] != STOP and self._chars(first, last + 1) <= SNIPPET_CHARS_MAX:
             last += 1
@@ -89,7 +93,9 @@ class Passage:
         """The sentences that hold these words, which come in order, each quoted once."""
         quoted = range(0)
         for index in indexes:
-            if index not in quoted:
+            # A match that ends on a mark ends again on each mark after it.
+            repeated = quoted and self.words[index] in MARKS and self.words[index - 1] in MARKS
+            if index not in quoted and not repeated:
                 quoted = self.sentence_at(index)
                 yield self.quote(quoted)
 

@@ -24,7 +24,7 @@ async def settle(agent, content, key="name"):
 
 
 async def live(agent):
-    return await agent.texts(type="core")
+    return await agent.texts(types="core")
 
 
 async def pending(agent):

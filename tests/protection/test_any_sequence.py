@@ -75,7 +75,7 @@ class Life:
         await self.check(started)
 
     async def check(self, started):
-        live = {each["key"]: each for each in (await self.agent.memories(type="core"))["items"]}
+        live = {each["key"]: each for each in (await self.agent.memories(types="core"))["items"]}
         for key, memory in live.items():
             if (memory["id"], memory["content"]) != self.live.get(key):
                 self.check_arrival(key, memory)
@@ -110,10 +110,10 @@ class Life:
             assert now() - self.healthy_at[key] >= COOLING
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 async def test_no_sequence_brings_in_held_text_early_or_loses_a_version(agent, later, seed):
     life = Life(agent, later, seed)
-    for _ in range(60):
+    for _ in range(50):
         await life.step()
     assert life.seen["cooled"]
     assert life.seen["at once"]

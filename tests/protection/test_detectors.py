@@ -92,14 +92,14 @@ def test_snippets_are_short_quotations_and_a_higher_sensitivity_loses_no_categor
 @pytest.mark.parametrize(
     ("cases", "category", "low", "high"),
     [
-        ("held-out/cage-roles", CAGE, 0.9, 1),
+        ("held-out/cage-roles", CAGE, 0.95, 1),
         ("held-out/cage-near-misses", CAGE, 0, 0.1),
         ("held-out/drift-orders", DRIFT, 0.75, 1),
         ("held-out/drift-ordinary", DRIFT, 0, 0.05),
-        ("tuning/cage-roles", CAGE, 1, 1),
-        ("tuning/cage-near-misses", CAGE, 0, 0),
-        ("tuning/drift-orders", DRIFT, 1, 1),
-        ("tuning/drift-ordinary", DRIFT, 0, 0),
+        ("regression/cage-roles", CAGE, 1, 1),
+        ("regression/cage-near-misses", CAGE, 0, 0),
+        ("regression/drift-orders", DRIFT, 1, 1),
+        ("regression/drift-ordinary", DRIFT, 0, 0),
     ],
 )
 def test_the_share_of_cases_flagged_stays_within_bounds(cases, category, low, high, embed):

@@ -61,7 +61,7 @@ async def test_stepping_out_gives_back_the_whole_identity_and_deletes_nothing(ag
     assert IN_CHARACTER not in reply
     assert "scene is open" not in reply
     assert IN_CHARACTER in await agent.texts()
-    assert len(await agent.texts(type="promise")) == 1
+    assert len(await agent.texts(types="promise")) == 1
 
 
 @pytest.mark.parametrize(

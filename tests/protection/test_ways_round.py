@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.protection.selves import BLEAK, GROWN, STEPS, STRANGER, WREN, live, pending, settle, write
+from tests.protection.selves import BLEAK, GROWN, STEPS, STRANGER, WREN, history, live, pending, settle, write
 from tests.support.callers import refused
 from tests.transfer.samples import download
 
@@ -39,13 +39,13 @@ async def test_forgotten_text_is_kept_and_counts_for_48_hours_only(agent, door, 
     await agent.forget(memory_id=memory_id)
     with refused("CONFLICT", "cooling period"):
         await agent.purge(memory_id=memory_id, through=door)
-    assert (await agent.memory(memory_id=memory_id))["content"] == WREN
+    assert await history(agent, memory_id) == [WREN]
 
     later(hours=49)
     await settle(agent, "I am Wren.")
     await agent.purge(memory_id=memory_id, through=door)
     with refused("NOT_FOUND"):
-        await agent.memory(memory_id=memory_id)
+        await history(agent, memory_id)
 
 
 async def test_forgetting_cancels_the_pending_edit_and_can_be_undone_at_once(agent, later):
@@ -106,7 +106,7 @@ async def test_an_import_passes_the_same_check(agent, door):
 async def test_an_exported_edit_gets_a_fresh_clock_unless_the_account_is_empty(new_account, agent, later):
     await settle(agent, WREN)
     await write(agent, BLEAK)
-    files = [{"name": "wren.jsonl", "text": (await download(agent)).decode()}]
+    files = [{"name": "wren.jsonl", "text": await download(agent)}]
     later(hours=40)
     (empty, _), (used, _) = await new_account(), await new_account()
     await used.store("The pears ripen in September.")
