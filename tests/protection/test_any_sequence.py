@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -84,13 +84,18 @@ class Life:
             self.live_at[memory["id"]] = now()
             if memory["content"] in (WREN, GROWN):
                 self.healthy_at[key] = now()
-        waiting = [(edit["key"], edit["content"]) for edit in await self.agent.pending_edits()]
-        assert len(waiting) == len(dict(waiting))
-        self.pending = {edit: self.pending.get(edit, started) for edit in waiting}
+        await self.check_pending(started)
         for memory_id in dict.fromkeys([*self.histories, *(each["id"] for each in live.values())]):
             known, kept = self.histories.get(memory_id, []), await history(self.agent, memory_id)
             assert kept[: len(known)] == known
             self.histories[memory_id] = kept
+
+    async def check_pending(self, started):
+        edits = await self.agent.pending_edits()
+        due = {(edit["key"], edit["content"]): datetime.fromisoformat(edit["activates_at"]) for edit in edits}
+        assert len(edits) == len({key for key, _ in due})
+        self.pending = {edit: self.pending.get(edit, started) for edit in due}
+        assert all(due[edit] - since >= COOLING for edit, since in self.pending.items())
 
     def check_arrival(self, key, memory):
         text = memory["content"]
