@@ -101,7 +101,8 @@ class File:
 
     def head(self) -> str:
         """Enough of the start to tell the format by."""
-        return next(self._bytes(), b"").decode("utf-8-sig", errors="replace")
+        start = next(self._bytes(), b"").decode("utf-8-sig", errors="replace")
+        return io.StringIO(start, newline=None).read()
 
     def chunks(self) -> Generator[str, None, None]:
         line = 1

@@ -273,3 +273,7 @@ def test_json_reads_the_same_wherever_its_chunks_end(items, chunk_bytes, indent,
 def test_a_section_keeps_what_it_is_about_as_a_tag(name, text, subjects):
     tags = [each.draft.supplied.get("tags") for each in read({name: text})[0]]
     assert tags == [subject and [f"about:{subject}"] for subject in subjects]
+
+
+def test_a_format_is_told_whatever_ends_the_lines():
+    assert placed({"MEMORY.md": "One.\r§\rTwo."}) == [("semantic", "One."), ("semantic", "Two.")]

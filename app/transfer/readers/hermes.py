@@ -9,7 +9,7 @@ from app.transfer.files import File
 from app.transfer.formats import ImportFormat
 from app.transfer.readers import markdown
 
-_SEPARATOR = re.compile(r"^[ \t]*§[ \t\r]*$", re.MULTILINE)
+_SEPARATOR = re.compile(r"^[ \t]*§[ \t]*$", re.MULTILINE)
 _NAMES = ("memory.md", "user.md")
 
 
