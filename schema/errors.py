@@ -9,7 +9,8 @@ from app.core.errors import Refusal
 from schema.root import executable
 
 _QUOTED_VALUE = re.compile(
-    r"(?<= value): .*|, found:? ['\"{\[].*|(?<=String) '.*|(?<=escape sequence): .*|(?<=integer): .*",
+    r"(?<= value)(?<!invalid value): .*|[,?] [Ff]ound(?::| ['\"{\[]).*|, but encountered error.*"
+    r"|(?<=String) '.*|(?<=escape sequence): .*|(?<=integer): .*",
     re.DOTALL,
 )
 _UNKNOWN_MEMBER = re.compile(

@@ -1,18 +1,23 @@
 """Root fields, each one an operation."""
 
 import dataclasses
+import re
 from collections.abc import Callable
 from inspect import Parameter, Signature
 from typing import Annotated, Any
 
 import strawberry
+from strawberry.utils.str_converters import to_camel_case
 
+from app.core.errors import InvalidInput
 from app.core.operation import Operation
 from app.db.kinds import Role
 from schema.context import Context, Info
 from schema.mirror import argument_type, graphql_type, sentence
 
 RELAY = {"limit": "first", "cursor": "after"}
+# A refusal opens each of its causes with the argument's name, as REST spells it.
+_ARGUMENT = re.compile(r"(?:^|(?<=; ))\w+(?=: )")
 _CALLERS = {Role.AGENT: " Agent key only.", Role.HUMAN: " Human key only.", None: ""}
 
 
@@ -28,9 +33,15 @@ def expose(
 
     It is nullable, so that one refusal does not blank the rest. Its metadata names the operation.
     """
+    spelt = {name: to_camel_case(name) for name in operation.flat_fields} | (rename or {})
 
     async def resolve(info: Info, **arguments: Any) -> Any:
-        result = await operation.run(info.context.viewer, _plain(arguments))
+        try:
+            result = await operation.run(info.context.viewer, _plain(arguments))
+        except InvalidInput as refusal:
+            raise InvalidInput(
+                _ARGUMENT.sub(lambda name: spelt.get(name[0], name[0]), str(refusal))
+            ) from None
         return adapt(result, info.context) if adapt else result
 
     parameters = [

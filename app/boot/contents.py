@@ -1,7 +1,7 @@
 """Gathering what could go into a boot."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from app.accounts.tallies import Counts, count_memories
 from app.boot.notices import notices_for
@@ -17,6 +17,8 @@ from app.memory.views import MemoryView, PendingEditView
 BUDGET_CHARS = 9_500
 NEWEST_EPISODES = 5
 CANDIDATES_MAX = 300
+# A local time written with no zone can lie this far ahead. An episode dated later is a plan or a slip.
+AHEAD_MAX = timedelta(hours=14)
 
 _LIVE = "SELECT * FROM memory WHERE account_id = $1 AND state = 'live' AND NOT (roleplay AND $2)"
 _WHOLE = f"{_LIVE} AND type IN ('core', 'axiom', 'promise') ORDER BY created_at, id"
@@ -25,13 +27,17 @@ _SOME = f"""
     SELECT * FROM (
         SELECT *, sum(length(content)) OVER (ROWS UNBOUNDED PRECEDING) - length(content) AS chars_before
         FROM (
-            {_LIVE} AND type = '{{type}}' AND length(content) < {BUDGET_CHARS} ORDER BY {{order}} LIMIT $3
+            {_LIVE} AND {{which}} AND length(content) < {BUDGET_CHARS} ORDER BY {{order}} LIMIT $3
         ) best
     ) summed WHERE chars_before < {{chars}}"""
-_WORKING = _SOME.format(type="working", order="updated_at DESC, id DESC", chars=10 * BUDGET_CHARS)
-_NEWEST = _SOME.format(type="episodic", order="occurred_at DESC, id DESC", chars=10 * BUDGET_CHARS)
+_WORKING = _SOME.format(which="type = 'working'", order="updated_at DESC, id DESC", chars=10 * BUDGET_CHARS)
+_NEWEST = _SOME.format(
+    which="type = 'episodic' AND occurred_at <= $4",
+    order="occurred_at DESC, id DESC",
+    chars=10 * BUDGET_CHARS,
+)
 _SALIENT = _SOME.format(
-    type="episodic", order="salience(importance, occurred_at) DESC, id DESC", chars=3 * BUDGET_CHARS
+    which="type = 'episodic'", order="salience(importance, occurred_at) DESC, id DESC", chars=3 * BUDGET_CHARS
 )
 
 
@@ -93,6 +99,6 @@ async def gather(
     )
     return contents, Candidates(
         working=await instances(Memory, _WORKING, *scope, CANDIDATES_MAX),
-        newest=await instances(Memory, _NEWEST, *scope, NEWEST_EPISODES),
+        newest=await instances(Memory, _NEWEST, *scope, NEWEST_EPISODES, at + AHEAD_MAX),
         salient=await instances(Memory, _SALIENT, *scope, CANDIDATES_MAX),
     )

@@ -54,9 +54,10 @@ def _iso_8601(value: object) -> datetime:
 
 
 def _in_utc(moment: datetime) -> datetime:
-    if moment.year not in YEARS:
+    zoned = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    if not datetime(YEARS.start, 1, 1, tzinfo=UTC) <= zoned < datetime(YEARS.stop, 1, 1, tzinfo=UTC):
         raise ValueError(f"must be in the years {YEARS[0]} to {YEARS[-1]}")
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return zoned.astimezone(UTC)
 
 
 def _through_the_day(value: object) -> object:
@@ -120,9 +121,9 @@ def explain(error: ValidationError, skip: frozenset[str] = frozenset()) -> Inval
     """Name each bad argument and the cause, and never its value."""
     problems = []
     for problem in error.errors(include_input=False, include_url=False)[:5]:
-        name = ".".join(printable(part) for part in problem["loc"] if part not in skip) or "arguments"
+        name = ".".join(printable(part) for part in problem["loc"] if part not in skip)
         cause = _CAUSES.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
-        problems.append(f"{name}: {cause}")
+        problems.append(f"{name}: {cause}" if name else cause)
     return InvalidInput("; ".join(problems) + ".")
 
 

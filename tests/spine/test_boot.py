@@ -192,3 +192,10 @@ async def test_a_new_key_is_told_to_each_older_key_once(agent, http):
     for older in (agent, second):
         assert (await older.boot())["text"].count("A new ") == 1
         assert "A new " not in (await older.boot())["text"]
+
+
+async def test_episodes_dated_in_the_future_do_not_push_out_what_has_just_happened(agent):
+    for number in range(8):
+        await agent.store(f"Plan {number}. " * 250, "episodic", occurred_at=hours_ago(-1000))
+    latest = await agent.store("The oven broke. " * 120, "episodic")
+    assert latest["id"] in [each["id"] for each in (await agent.boot())["episodes"]]

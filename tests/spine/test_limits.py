@@ -1,6 +1,7 @@
 import pytest
 
 from app.core.settings import settings
+from tests.support.callers import refused
 
 PATHS = ["/graphql", "/mcp", "/api/v1/memories"]
 BAD_BODIES = {
@@ -90,3 +91,39 @@ async def test_a_host_that_the_operator_names_is_served(agent, monkeypatch):
     monkeypatch.setattr(settings(), "allowed_hosts", ("memory.example",))
     headers = {"Host": "Memory.example:8402", "Origin": "https://Memory.example:8402"}
     assert (await agent.request("GET", "/api/v1/account", headers=headers)).status_code == 200
+
+
+@pytest.mark.parametrize(
+    "time", ["9998-12-31T23:00-05:00", "0002-01-01T01:00+05:00", "0001-01-01T00:00+05:00"]
+)
+async def test_a_time_that_leaves_the_calendar_in_utc_is_refused(agent, time):
+    with refused("INVALID_INPUT", "years 2 to 9998"):
+        await agent.store("x", occurred_at=time)
+    assert await agent.texts() == []
+
+
+WRITE = "mutation($i: RememberInput!) { remember(input: $i) { repeated } }"
+
+
+@pytest.mark.parametrize(
+    ("query", "given", "cause"),
+    [
+        (WRITE, {"content": "secret"}, "required field 'type'"),
+        (WRITE, {"type": "SEMANTIC", "content": "secret", "tag": "a"}, "Did you mean 'tags'"),
+        (WRITE, "secret", "to be an object"),
+        (WRITE, {"type": "SEMANTIC", "content": "secret", "occurredAt": "soon"}, "occurredAt: must be"),
+        (
+            'mutation { remember(input: {type: CORE, content: "secret", tag: "a"}) { repeated } }',
+            None,
+            "'tag'",
+        ),
+        ("{ memories(first: 0) { totalCount } }", None, "first: must be from 1 to 100"),
+    ],
+)
+async def test_a_graphql_error_names_the_cause_in_graphqls_own_words_and_quotes_no_text(
+    agent, query, given, cause
+):
+    (error,) = (await agent.graphql(query, i=given))["errors"]
+    assert cause in error["message"]
+    assert "secret" not in error["message"]
+    assert await agent.texts() == []

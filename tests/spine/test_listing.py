@@ -55,7 +55,7 @@ async def test_a_limit_out_of_range_is_refused_with_the_range(agent, door, limit
 
 @pytest.mark.parametrize("cursor", ["x", "f" * 40 + "." + "0" * 32, "-1.-1"])
 async def test_a_made_up_cursor_is_refused(agent, door, cursor):
-    with refused("INVALID_INPUT", "cursor"):
+    with refused("INVALID_INPUT", "after: is not one" if door == "graphql" else "cursor: is not one"):
         await agent.memories(cursor=cursor, through=door)
 
 

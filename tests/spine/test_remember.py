@@ -111,7 +111,7 @@ async def test_an_unknown_category_is_refused_with_the_known_ones(agent, door):
     ],
 )
 async def test_a_write_that_makes_no_sense_is_refused_with_its_cause(agent, door, fields, cause):
-    with refused("INVALID_INPUT", cause):
+    with refused("INVALID_INPUT", cause.replace("occurred_at", "occurredAt") if door == "graphql" else cause):
         await agent.remember(**{"content": "text"} | fields, through=door)
     assert await agent.texts() == []
 
