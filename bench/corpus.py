@@ -2,11 +2,12 @@
 
 import argparse
 import json
+import random
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import count
+from itertools import accumulate, count
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +59,18 @@ def texts(collections: Sequence[Collection]) -> Iterator[str]:
 
 def queries(collections: Sequence[Collection]) -> list[str]:
     return [question.text for each in collections for question in each.questions]
+
+
+def queries_about(collections: Sequence[Collection], notes: int) -> list[str]:
+    """The questions whose evidence is among the first so many notes, in a fixed shuffle."""
+    starts = accumulate((len(each.notes) for each in collections), initial=0)
+    asked = [
+        question.text
+        for each, start in zip(collections, starts, strict=False)
+        for question in each.questions
+        if start + max(question.evidence) < notes
+    ]
+    return random.Random(0).sample(asked, len(asked))
 
 
 def _notes(lines: list[dict[str, Any]]) -> Collection:

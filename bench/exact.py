@@ -35,8 +35,8 @@ def exact_ids(
 ) -> list[list[str]]:
     index = Index()
     entries = [
-        Entry(each.id, 1, MemoryType(each.note.type), None, each.note.text, [], 0.5, each.note.occurred_at)
-        for each in memories
+        Entry(m.id, 1, MemoryType(m.note.type), None, m.note.text, [m.tag], 0.5, m.note.occurred_at)
+        for m in memories
     ]
     for start in range(0, len(entries), INSERT_ROWS):
         index.add(entries[start : start + INSERT_ROWS])

@@ -24,9 +24,10 @@ INSERT_ROWS = 5000
 _INSERT = """
 INSERT INTO memory (account_id, id, type, content, occurred_at, created_at, updated_at, importance, tags,
                     roleplay, source, state, version, was_held, revision)
-SELECT $1, id, type, content, at, at, at, 0.5, ARRAY['t' || abs(hashtext(content)) % 100],
+SELECT $1, id, type, content, at, at, at, 0.5, ARRAY[tag],
        false, 'agent', 'live', 1, false, 1
-FROM unnest($2::uuid[], $3::text[], $4::text[], $5::timestamptz[]) AS made (id, type, content, at)
+FROM unnest($2::uuid[], $3::text[], $4::text[], $5::timestamptz[], $6::text[])
+    AS made (id, type, content, at, tag)
 """
 
 
@@ -36,6 +37,10 @@ class Embedded:
     note: Note
     # A row for each passage.
     vectors: Floats
+
+    @property
+    def tag(self) -> str:
+        return f"t{self.id.int % 100}"
 
 
 def embedded(model: Model, notes: Sequence[Note]) -> list[Embedded]:
@@ -70,8 +75,8 @@ async def fill(account_id: UUID | None, model: Model, memories: Sequence[Embedde
         await store.claim(account_id, model.identity, insist=True)
         for start in range(0, len(memories), INSERT_ROWS):
             part = memories[start : start + INSERT_ROWS]
-            columns = zip(*((m.id, m.note.type, m.note.text, m.note.occurred_at) for m in part), strict=True)
-            await rows(_INSERT, account_id, *columns)
+            values = ((m.id, m.note.type, m.note.text, m.note.occurred_at, m.tag) for m in part)
+            await rows(_INSERT, account_id, *zip(*values, strict=True))
             owners = [{"id": each.id, "version": 1} for each in part for _ in each.vectors]
             vectors = np.concatenate([each.vectors for each in part])
             await store.save(account_id, model.identity, store.Cursor(1), owners, vectors)

@@ -20,7 +20,7 @@ CALLS = 480
 
 def report(collections: Sequence[corpus.Collection]) -> None:
     cores = min(os.cpu_count() or 1, CLIENTS)
-    texts, queries = corpus.texts(collections), cycle(corpus.queries(collections))
+    texts, queries = corpus.texts(collections), cycle(corpus.queries_about(collections, MEMORIES))
     with product(workers=cores) as revell, ExitStack() as stack:
         peers = [stack.enter_context(mem0(revell)) for _ in range(cores)]
         reader = revell.account()

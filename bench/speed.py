@@ -1,7 +1,7 @@
 """Revell over HTTP against mem0 as a library call, one call at a time, with 1,000 memories."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import cycle, islice
 from itertools import product as product_of
@@ -14,11 +14,11 @@ from bench.peer import Call, mem0
 MEMORIES = 1000
 ROUNDS = 8
 BLOCK = 15
-BOTH = "remember, then recall"
 
 
 def report(collections: Sequence[corpus.Collection]) -> None:
-    texts, queries = corpus.texts(collections), cycle(corpus.queries(collections))
+    texts, queries = corpus.texts(collections), cycle(corpus.queries_about(collections, MEMORIES))
+    paraphrases = cycle(corpus.queries(corpus.read(corpus.HOUSEHOLD)))
     times: dict[tuple[str, str], list[float]] = defaultdict(list)
     with product() as revell, mem0(revell) as peer:
         client = revell.account()
@@ -30,7 +30,12 @@ def report(collections: Sequence[corpus.Collection]) -> None:
         adds = (Call("add", "agent", text) for text in texts)
         searches = (Call("search", "agent", query) for query in queries)
         # A step is timed as one. The last kind leaves no time to embed in the background.
-        kinds = {"recall": zip(searches), "remember": zip(adds), BOTH: zip(adds, searches, strict=True)}
+        kinds: dict[str, Iterator[Sequence[Call]]] = {
+            "recall": zip(searches),
+            "recall, few words in common": zip(Call("search", "agent", query) for query in paraphrases),
+            "remember": zip(adds),
+            "remember, then recall": zip(adds, searches, strict=True),
+        }
         for (task, steps), _, door in product_of(kinds.items(), range(ROUNDS), calls.recall):
             block = list(islice(steps, BLOCK))
             outcomes = iter(peer.run(call for step in block for call in step))
@@ -39,7 +44,7 @@ def report(collections: Sequence[corpus.Collection]) -> None:
             # So that embedding in the background never runs during mem0's turn.
             client.until_embedded()
     rows = []
-    for task in ("recall", "remember", BOTH):
+    for task in kinds:
         theirs, graphql, *others = (median(times[task, who]) for who in ("mem0", *calls.recall))
         versus = (f"{each:.2f} ({each / graphql - 1:+.0%})" for each in others)
         rows.append([task, theirs, graphql, f"{theirs / graphql:.1f}×", *versus])

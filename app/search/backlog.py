@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
+from dataclasses import dataclass, field
 from uuid import UUID
 from weakref import WeakValueDictionary
 
@@ -13,7 +14,7 @@ from tortoise.exceptions import OperationalError
 from app.db.connection import OUTAGES
 from app.search import passages, store
 from app.search.background import Threads
-from app.search.embedder import ModelError
+from app.search.embedder import Floats, ModelError
 from app.search.model import Model
 from app.search.store import BATCH_ROWS, Cursor, Row
 
@@ -26,13 +27,21 @@ SWEEP_SECONDS = 3
 log = structlog.get_logger()
 
 
+@dataclass
+class _Work:
+    """Shared by all in this worker who want one account embedded, for as long as any does."""
+
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    reached: Cursor = field(default_factory=Cursor)
+
+
 class Backlog:
     def __init__(self, model: Model, threads: Threads) -> None:
         self.model = model
         self._threads = threads
         self._hints: dict[UUID, int] = {}
         self._hinted = asyncio.Event()
-        self._locks: WeakValueDictionary[UUID, asyncio.Lock] = WeakValueDictionary()
+        self._work: WeakValueDictionary[UUID, _Work] = WeakValueDictionary()
 
     def hint(self, account_id: UUID) -> None:
         self._hints[account_id] = 0
@@ -57,8 +66,11 @@ class Backlog:
 
     async def finish(self, account_id: UUID, revision: int) -> None:
         """Embed the account up to this revision now, without waiting for its turn."""
-        while (reached := await self._try_batch(account_id, insist=True)) and reached[0] < Cursor(revision):
-            pass
+        work = self._work.setdefault(account_id, _Work())
+        async with work.lock:
+            more = True
+            while more and work.reached < Cursor(revision):
+                more = await self._embed_batch(account_id, work, awaited=True)
 
     def _take_hints(self) -> list[UUID]:
         hinted = list(self._hints)
@@ -78,41 +90,42 @@ class Backlog:
             await asyncio.sleep(HINT_SECONDS[0])
 
     async def _take_turn(self, account_id: UUID) -> bool:
-        """Whether the account has more to embed."""
-        reached = await self._try_batch(account_id, insist=False)
-        return reached is not None and reached[0] < reached[1]
+        # Found behind, so its write has committed; but a newer hint still stands.
+        if self._hints.get(account_id):
+            del self._hints[account_id]
+        work = self._work.setdefault(account_id, _Work())
+        if work.lock.locked():
+            return False
+        async with work.lock:
+            return await self._embed_batch(account_id, work, awaited=False)
 
-    async def _try_batch(self, account_id: UUID, insist: bool) -> tuple[Cursor, Cursor] | None:
+    async def _embed_batch(self, account_id: UUID, work: _Work, awaited: bool) -> bool:
+        """Whether to go on with this account."""
+        identity = self.model.identity
+        if not (claimed := await store.claim(account_id, identity, insist=awaited)):
+            return False
+        mark, latest = claimed
+        page = await store.unembedded(account_id, identity, mark)
+        taken, owners, texts = _batch(page)
         try:
-            return await self._embed_batch(account_id, insist)
+            vectors = await self._embed(texts, awaited)
         except ModelError as error:
             # The lease is left to run out, which spaces the retries and lets other accounts go on.
             log.warning("embedding_failed", account_id=str(account_id), reason=str(error))
-            return None
+            return False
+        if taken < len(page) or taken == BATCH_ROWS:
+            reached = Cursor(page[taken - 1]["revision"], page[taken - 1]["id"])
+        else:
+            reached = max(latest, Cursor(page[-1]["revision"])) if page else latest
+        await store.save(account_id, identity, reached, owners, vectors)
+        work.reached = reached
+        return reached < latest
 
-    async def _embed_batch(self, account_id: UUID, insist: bool) -> tuple[Cursor, Cursor] | None:
-        """Where the mark now stands, and where the account did."""
-        identity = self.model.identity
-        lock = self._locks.setdefault(account_id, asyncio.Lock())
-        if lock.locked() and not insist:
-            return None
-        async with lock:
-            if not (claimed := await store.claim(account_id, identity, insist)):
-                return None
-            mark, latest = claimed
-            page = await store.unembedded(account_id, identity, mark)
-            taken, owners, texts = _batch(page)
-            vectors = np.empty((0, 0), np.float32)
-            if texts:
-                pool = self._threads.awaited if insist else self._threads.background
-                loop = asyncio.get_running_loop()
-                vectors = await loop.run_in_executor(pool, self.model.embed_passages, texts)
-            if taken < len(page) or taken == BATCH_ROWS:
-                reached = Cursor(page[taken - 1]["revision"], page[taken - 1]["id"])
-            else:
-                reached = max(latest, Cursor(page[-1]["revision"])) if page else latest
-            await store.save(account_id, identity, reached, owners, vectors)
-            return reached, latest
+    async def _embed(self, texts: list[str], awaited: bool) -> Floats:
+        if not texts:
+            return np.empty((0, 0), np.float32)
+        pool = self._threads.awaited if awaited else self._threads.background
+        return await asyncio.get_running_loop().run_in_executor(pool, self.model.embed_passages, texts)
 
 
 def _batch(page: list[Row]) -> tuple[int, list[Row], list[str]]:

@@ -13,6 +13,8 @@ SLOT_BITS = 24
 SLOTS_MAX = 1 << SLOT_BITS
 RECENT_ENTRIES = 8192
 
+_NO_SLOTS = np.empty(0, np.intp)
+
 
 class Postings:
     """Two sorted runs: new entries join the short one, which is merged into the long one now and then."""
@@ -41,6 +43,8 @@ class Postings:
         settled, recent = (run.searchsorted(bounds).tolist() for run in (self._settled, self._recent))
         return [
             np.concatenate((self._settled[slice(*old)], self._recent[slice(*new)])) & SLOTS_MAX - 1
+            if old[0] < old[1] or new[0] < new[1]
+            else _NO_SLOTS
             for old, new in zip(settled, recent, strict=True)
         ]
 
