@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from datetime import datetime
 from uuid import UUID
 
-from app.db.kinds import EventKind, State
+from app.db.kinds import EventKind, MemoryType, State
 from app.db.sql import rows
 from app.transfer.entries import Entry
 from app.transfer.marks import Marks
@@ -54,6 +54,9 @@ def _traits(entry: Entry) -> list[Hashable]:
     ]
     if isinstance(record, MemoryRecord) and record.state is not State.FORGOTTEN:
         traits.append(("held", category, key, content))
+        # An event can happen twice, but a rule would only stand twice in every boot.
+        if kind is MemoryType.AXIOM:
+            traits.append(("keyless", kind, content, None, None))
     return traits
 
 

@@ -254,3 +254,10 @@ async def test_any_file_name_in_a_form_gives_an_export_that_imports(agent, stran
     response = await http.post("/api/v1/import", content="".join(parts) + "--b--\r\n", headers=headers)
     assert response.json()["stored"] == 2
     assert (await upload(stranger, (await agent.export())["text"]))["stored"] == 2
+
+
+async def test_an_export_does_not_double_an_axiom_that_the_account_has(agent, stranger):
+    for each in (agent, stranger):
+        await each.axiom(content="Ask first.")
+    await upload(stranger, (await agent.export())["text"])
+    assert await stranger.texts() == ["Ask first."]
