@@ -27,7 +27,7 @@ _INSERT = f"""
         ) RETURNING revision
     ), audited AS (
         INSERT INTO audit_event (id, account_id, kind, actor, occurred_at, subject_id, shared)
-        SELECT $2, $1, '{EventKind.MEMORY_WRITTEN}', '{Role.AGENT}', $3, $2, false WHERE NOT $4
+        SELECT $2, $1, '{EventKind.MEMORY_WRITTEN}', '{Role.AGENT}', $3, $2, false FROM bumped WHERE NOT $4
     )
     INSERT INTO memory (account_id, id, created_at, updated_at, was_held, type, category, key,
                         {", ".join(WORDING)}, state, version, revision)

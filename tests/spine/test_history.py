@@ -90,3 +90,9 @@ async def test_deleting_an_account_needs_its_id_and_leaves_nothing(agent, human,
     assert await tables_holding(agent.account_id) == set()
     with refused("UNAUTHENTICATED"):
         await human.account()
+
+
+async def test_the_audit_trail_has_one_write_for_each_memory_and_none_for_a_retry(agent):
+    stored = [await agent.store("It rained.", tags=[tag]) for tag in ("monday", "monday", "friday")]
+    events = (await agent.audit_trail(kind="memory_written"))["items"]
+    assert sorted(event["subject_id"] for event in events) == sorted({each["id"] for each in stored})
