@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import count
+from itertools import count, islice
 from statistics import median, quantiles
 from typing import Any
 
@@ -22,15 +22,18 @@ from bench.harness import Client, Product, interleaved, milliseconds, print_tabl
 MEMORIES = 1000
 CREDIT = "9000000"
 SETTLEMENTS = 12
-_NUMBERS = count()
 
 
-def question() -> str:
-    return f"when is the boiler in flat {next(_NUMBERS) % MEMORIES} due to be serviced"
+def notes(first: int = 0) -> Iterator[str]:
+    return (f"The boiler in flat {n} was serviced, and is due again next spring." for n in count(first))
 
 
-def note() -> str:
-    return f"The boiler in flat {next(_NUMBERS)} was serviced, and is due again next spring."
+def questions() -> Iterator[str]:
+    return (f"when is the boiler in flat {n % MEMORIES} due to be serviced" for n in count())
+
+
+def each_time(call: calls.Call, client: Client, texts: Iterator[str]) -> Callable[[], object]:
+    return lambda: call(client, next(texts))
 
 
 class Payer:
@@ -51,17 +54,18 @@ class Payer:
 def metering(server: Product, payer: Payer) -> Client:
     free, metered = pair = server.accounts(2)
     payer.top_up(metered.key, CREDIT)()
+    # Both accounts get the same texts in the same order, so that only metering differs.
     for client in pair:
-        for _ in range(MEMORIES):
-            calls.remember["REST"](client, note())
+        for text in islice(notes(), MEMORIES):
+            calls.remember["REST"](client, text)
         client.until_embedded()
     rows = []
-    for name, spellings, text in (
-        ("recall", calls.recall, question),
-        ("remember", calls.remember, note),
+    for name, spellings, texts in (
+        ("recall", calls.recall, {client: questions() for client in pair}),
+        ("remember", calls.remember, {client: notes(MEMORIES) for client in pair}),
     ):
         for interface, call in spellings.items():
-            timed = {client: partial(lambda c, f, t: f(c, t()), client, call, text) for client in pair}
+            timed = {client: each_time(call, client, texts[client]) for client in pair}
             took = interleaved(timed, rounds=150, block=4)
             rows.append(
                 [name, interface, took[free], took[metered], f"{took[metered] / took[free] - 1:+.0%}"]
@@ -86,10 +90,12 @@ def slow_block(rpc_url: str) -> Iterator[None]:
 
 
 def settling(server: Product, payer: Payer, reader: Client, rpc_url: str) -> None:
+    recall = each_time(calls.recall["REST"], reader, questions())
+
     def recalls(going_on: Callable[[], bool]) -> list[float]:
         times = []
         while going_on():
-            times.append(milliseconds(lambda: calls.recall["REST"](reader, question())))
+            times.append(milliseconds(recall))
             time.sleep(0.004)
         return times
 
