@@ -1,6 +1,7 @@
 import os
 import shlex
 import signal
+import socket
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -46,21 +47,29 @@ def serve_until_stopped(host: str, port: int, workers: int, welcome: Welcome) ->
 
 
 def _serve(host: str, port: int, workers: int, welcome: Welcome) -> None:
-    from app.cli.workers import bind, run
+    from app.cli.workers import run
     from app.search.download import fetch_model
 
     # Whatever can be refused comes before the first account, whose keys are shown only once.
     check_settings()
+    # Tried now, to refuse at once, and taken after the downloads: only a listening socket holds a port.
+    _bound(host, port).close()
+    with database_url() as url:
+        fetch_model(progress=True)
+        with _bound(host, port) as listener:
+            _tell_workers(database_url=url, local_url=_local_url(*listener.getsockname()[:2]))
+            with_database(welcome)
+            if not run(listener, workers):
+                fail("The server could not start. The log above says why.")
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    from app.cli.workers import bind
+
     try:
-        listener = bind(host, port)
+        return bind(host, port)
     except OSError as error:
         fail(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --host or --port.")
-    with listener, database_url() as url:
-        _tell_workers(database_url=url, local_url=_local_url(*listener.getsockname()[:2]))
-        fetch_model(progress=True)
-        with_database(welcome)
-        if not run(listener, workers):
-            fail("The server could not start. The log above says why.")
 
 
 def _local_url(host: str, port: int) -> str:
