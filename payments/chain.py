@@ -1,6 +1,7 @@
 """What the chain says about the token and about wallets."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import httpx
@@ -24,6 +25,8 @@ from payments.settings import PaymentSettings
 # Enough for a passkey wallet, and all that a hostile one can make the relayer burn.
 GAS_MAX = 500_000
 IS_VALID_SIGNATURE = "isValidSignature(bytes32,bytes)"
+# How OpenZeppelin's tokens, which have no version(), state their domain.
+EIP_5267_FIELDS = "bytes1 string string uint256 address bytes32 uint256[]"
 
 log = structlog.get_logger()
 
@@ -91,13 +94,14 @@ class Chain:
             raise ChainUnavailable from None
 
     async def _read_domain(self) -> Domain:
-        asset = self.settings.asset
-        name = await self.read(asset, "string", calldata("name()"))
-        version = await self.read(asset, "string", calldata("version()"))
-        if None in (name, version) or await self.read(asset, "uint8", calldata("decimals()")) != DECIMALS:
+        ask = partial(self.read, self.settings.asset)
+        name, version = await ask("string", calldata("name()")), await ask("string", calldata("version()"))
+        if None in (name, version) and (stated := await ask(EIP_5267_FIELDS, calldata("eip712Domain()"))):
+            name, version = stated[1:3]
+        if None in (name, version) or await ask("uint8", calldata("decimals()")) != DECIMALS:
             raise Misconfigured(
-                f"REVELL_ASSET is not a token with name(), version() and {DECIMALS} decimals "
-                f"on {self.settings.network}."
+                f"REVELL_ASSET is not a token on {self.settings.network} with {DECIMALS} decimals "
+                "and either name() and version() or eip712Domain()."
             )
         return Domain(name, version)
 
@@ -107,13 +111,14 @@ class Chain:
         assert self._domain
         return self._domain
 
-    async def read(self, contract: str, kind: str, data: bytes, at: BlockIdentifier = "latest") -> Any:
+    async def read(self, contract: str, kinds: str, data: bytes, at: BlockIdentifier = "latest") -> Any:
         """A contract's answer, or None if it reverts or answers with something else."""
         call = TxParams(to=to_checksum_address(contract), data=data, gas=GAS_MAX, value=Wei(0))
         try:
-            return decode([kind], await answer(self.eth.call(call, at, ccip_read_enabled=False)))[0]
+            values = decode(kinds.split(), await answer(self.eth.call(call, at, ccip_read_enabled=False)))
         except (ContractLogicError, DecodingError):
             return None
+        return values if len(values) > 1 else values[0]
 
     async def _ask_token(self, kind: str, data: bytes, at: int) -> Any:
         if (value := await self.read(self.settings.asset, kind, data, at)) is None:

@@ -1,6 +1,7 @@
 """The only ground for crediting a payment, or for giving up on one: the token's confirmed logs."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 from eth_typing import HexStr
 from eth_utils.address import to_checksum_address
@@ -68,16 +69,36 @@ async def _soon_after_expiry(payment: Payment, chain: Chain, confirmed: int) -> 
     return confirmed
 
 
+def _transfers_by_use(events: list[LogReceipt]) -> dict[int, LogReceipt]:
+    """USDC logs each use just before its transfer, and some tokens just after.
+
+    One order holds for the whole transaction, or one transfer could vouch for two authorizations.
+    """
+    uses = sum(event["topics"][0] == USED for event in events)
+    for ordered in (events, events[::-1]):
+        transfers = {
+            use["logIndex"]: beside
+            for use, beside in pairwise(ordered)
+            if (use["topics"][0], beside["topics"][0]) == (USED, TRANSFER)
+        }
+        if len(transfers) == uses:
+            return transfers
+    return {}
+
+
 async def _paid_us(payment: Payment, chain: Chain, use: LogReceipt) -> bool:
-    """Only the token's very next log counts, or one transfer could vouch for several authorizations."""
     try:
         receipt = await answer(chain.eth.get_transaction_receipt(use["transactionHash"]))
     except TransactionNotFound:
         raise ChainUnavailable from None
     if receipt["blockHash"] != use["blockHash"]:
         raise ChainUnavailable  # the chain was reorganised between the two reads
-    later = (log for log in receipt["logs"] if log["logIndex"] > use["logIndex"])
-    transfer = next((log for log in later if log["address"] == payment.asset), None)
+    events = [
+        log
+        for log in receipt["logs"]
+        if log["address"] == payment.asset and list(log["topics"][:1]) in ([USED], [TRANSFER])
+    ]
+    transfer = _transfers_by_use(events).get(use["logIndex"])
     return (
         transfer is not None
         and list(transfer["topics"]) == [TRANSFER, _topic(payment.payer), _topic(payment.pay_to)]

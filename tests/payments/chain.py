@@ -79,7 +79,7 @@ class Chain:
     async def transact(self, sender=None, **fields):
         sender = sender or self.bystander
         nonce = int(await self.rpc("eth_getTransactionCount", sender.address, "pending"), 16)
-        whole = {"nonce": nonce, "gas": 1_000_000, "gasPrice": 2 * 10**9, "chainId": 31337} | fields
+        whole = {"nonce": nonce, "gas": 3_000_000, "gasPrice": 2 * 10**9, "chainId": 31337} | fields
         sent = await self.rpc(
             "eth_sendRawTransaction", sender.sign_transaction(whole).raw_transaction.to_0x_hex()
         )
