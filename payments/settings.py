@@ -27,8 +27,11 @@ def _network(text: str) -> str:
 
 
 def _private_key(key: SecretStr) -> SecretStr:
-    if not re.fullmatch(r"(0x)?[0-9a-fA-F]{64}", key.get_secret_value()):
-        raise ValueError("must be a private key: 64 hex digits")
+    from eth_keys.constants import SECPK1_N
+
+    text = key.get_secret_value()
+    if not (re.fullmatch(r"(0x)?[0-9a-fA-F]{64}", text) and 0 < int(text, 16) < SECPK1_N):
+        raise ValueError("must be a private key: 64 hex digits, and no placeholder such as all zeros")
     return key
 
 

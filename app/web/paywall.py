@@ -12,7 +12,7 @@ from starlette.middleware import Middleware
 from starlette.middleware.exceptions import ExceptionMiddleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.types import Scope
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.accounts.billing import PayingAccounts
 from app.core.errors import Refusal
@@ -20,6 +20,7 @@ from app.core.metering import PaymentTrouble
 from app.core.settings import settings
 from app.web.chores import doing
 from app.web.problems import headers_for, problem, refusal_for
+from payments.errors import Misconfigured
 from payments.gate import Gate
 from payments.settings import payment_settings
 from payments.till import Till, Turnaway
@@ -63,7 +64,22 @@ class Paywall:
         gate = Middleware(Gate, paths=(GRAPHQL_PATH, "/api/"), open_till=self.till, render=_render)
         # Refusals become replies inside the gate, which has to replace them or add a receipt.
         replies = Middleware(ExceptionMiddleware, handlers={Refusal: _refused})
-        return [gate, replies] if payment_settings().enabled else []
+        return [Middleware(plain_start), gate, replies] if payment_settings().enabled else []
+
+
+def plain_start(app: ASGIApp) -> ASGIApp:
+    """Settings that the chain contradicts have had their line in the log, and need no traceback."""
+
+    async def call(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_plainly(message: Message) -> None:
+            # Starlette reports a failed start while it handles the error, which a task group may wrap.
+            error = sys.exception()
+            is_known = error and BaseExceptionGroup("", [error]).subgroup(Misconfigured)
+            await send({**message, "message": ""} if is_known else message)
+
+        await app(scope, receive, send_plainly if scope["type"] == "lifespan" else send)
+
+    return call
 
 
 def _origin(host: str | None) -> str:

@@ -7,6 +7,7 @@ from payments.settings import PaymentSettings, payment_settings
 from payments.terms import requirements
 from tests.payments.chain import Wallet
 from tests.support.callers import refused
+from tests.support.servers import revell
 
 ADDRESS = "0x5aAeb6053F3E94C9b9A09f33669435E7Ef1BeAed"
 KEY = "ab" * 32
@@ -36,6 +37,7 @@ def read(monkeypatch):
         ({"network": "eip155:31337"}, "Set REVELL_ASSET"),
         ({"asset": ADDRESS}, "the token's own address"),
         ({"relayer_key": KEY + "0"}, "REVELL_RELAYER_KEY: must be a private key"),
+        ({"relayer_key": "0" * 64}, "REVELL_RELAYER_KEY: must be a private key"),
         ({"confirmations": "0"}, "REVELL_CONFIRMATIONS"),
     ],
 )
@@ -69,6 +71,16 @@ async def test_a_chain_that_contradicts_the_settings_is_never_believed(chain, ch
             await ours.check()
         with pytest.raises(ChainUnavailable):
             await ours.confirmed()
+
+
+async def test_a_node_on_another_network_stops_start_up_with_a_plain_message(chain, new_database):
+    settings = chain.settings | {"network": "eip155:8453", "database_url": await new_database()}
+
+    ended = await revell("serve", "--port", "0", **settings)
+
+    assert ended.returncode != 0
+    assert "REVELL_RPC_URL serves eip155:31337" in ended.stdout + ended.stderr
+    assert "Traceback" not in ended.stdout + ended.stderr
 
 
 async def test_with_payments_off_nobody_signs_up_or_tops_up(http, agent, door):
