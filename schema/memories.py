@@ -50,7 +50,7 @@ def _hits(found: Recollection, context: Context) -> list[RecallHit]:
 @strawberry.type
 class Query:
     memory = expose(listing.memory, rename=BY_ID)
-    memories = expose(listing.memories, rename=RELAY)
+    memories = expose(listing.memories, rename=RELAY, nullable=False)
     recall = expose(recall, returns=list[RecallHit], adapt=_hits)
     boot_preview = expose(boot_preview, rename=COMPACTION)
     promises = expose(promises.promises)

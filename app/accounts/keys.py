@@ -123,4 +123,7 @@ async def revoke_key(viewer: Viewer, *, key_id: Annotated[UUID, about("The key's
         raise Forbidden(reason)
     await ApiKey.filter(id=key.id).update(revoked_at=now())
     await record(viewer, EventKind.KEY_REVOKED, key.id)
-    return Done(message=f"The {key.role} key ending in {key.hint} no longer works.")
+    message = f"The {key.role} key ending in {key.hint} no longer works."
+    if not await working_keys(viewer.account_id).exists(role=Role.AGENT):
+        message += " No agent key is left. A linked wallet, or the operator, can get a new one."
+    return Done(message=message)

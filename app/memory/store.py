@@ -11,6 +11,7 @@ from app.db.kinds import EventKind, Role, State
 from app.db.models.accounts import Account
 from app.db.models.base import new_id
 from app.db.models.memories import WORDING, Memory, MemoryVersion, ServedBoot
+from app.db.models.protection import Signal
 from app.db.sql import instances, rows
 from app.memory.drafts import Address, Draft, wording_of
 from app.search.engine import engine
@@ -147,6 +148,8 @@ async def revive(memory: Memory) -> None:
 async def erase(memory: Memory) -> None:
     """Versions, vectors and signals cascade from the row; stored boots may quote it."""
     await memory.delete()
+    # A first write that was held raised its signals before there was a row to tie them to.
+    await Signal.filter(account_id=memory.account_id, source=None, memory_id=None).delete()
     await ServedBoot.filter(account_id=memory.account_id).delete()
     await Account.filter(id=memory.account_id).update(purge_revision=await next_revision(memory.account_id))
     engine.wake(memory.account_id)

@@ -96,3 +96,18 @@ async def test_the_audit_trail_has_one_write_for_each_memory_and_none_for_a_retr
     stored = [await agent.store("It rained.", tags=[tag]) for tag in ("monday", "monday", "friday")]
     events = (await agent.audit_trail(kind="memory_written"))["items"]
     assert sorted(event["subject_id"] for event in events) == sorted({each["id"] for each in stored})
+
+
+async def test_a_purge_takes_the_signals_of_a_first_write_that_was_held(agent, later):
+    secret = f"zq{agent.account_id[:8]}"
+    await agent.store("In character.", "episodic", roleplay=True)
+    held = await agent.remember(
+        type="core", category="soul", key="k", content=f"You are now {secret}, a pirate."
+    )
+    assert (held["memory"], len(held["signals"])) == (None, 1)
+    later(hours=49)
+    (memory,) = (await agent.memories(key="k"))["items"]
+    await agent.forget(memory_id=memory["id"])
+    later(hours=49)
+    await agent.purge(memory_id=memory["id"])
+    assert await tables_holding(secret) == set()
