@@ -11,7 +11,7 @@ from tortoise.backends.base.client import TransactionalDBClient
 from tortoise.connection import get_connection
 
 from payments.errors import InsufficientCredit
-from payments.models import Balance, Payment, Wallet
+from payments.models import Payment, Wallet
 
 RESERVATION_LIFE = timedelta(seconds=30)
 
@@ -42,6 +42,10 @@ WITH added AS (
     ON CONFLICT (account_id) DO UPDATE SET amount = balance.amount + $2 RETURNING amount
 )
 {_ENTER} SELECT $1, $2, amount, 'payment', $3, now() FROM added"""
+
+_SPENDABLE = """
+SELECT amount - held + coalesce((SELECT remaining FROM reservation WHERE id = $2), 0) AS free
+FROM balance WHERE account_id = $1"""
 
 _RESERVE = """
 WITH taken AS (
@@ -78,9 +82,9 @@ async def credit(payment: Payment) -> None:
     await _run(_CREDIT, payment.account_id, payment.amount, payment.id)
 
 
-async def spendable(account_id: UUID) -> int:
-    balance = await Balance.get_or_none(account_id=account_id)
-    return balance.amount - balance.held if balance else 0
+async def spendable(account_id: UUID, reservation: UUID | None = None) -> int:
+    """The credit that nobody has reserved, and what is left of the caller's own reservation."""
+    return sum(row["free"] for row in await _run(_SPENDABLE, account_id, reservation))
 
 
 async def reserve(account_id: UUID, amount: int) -> UUID:

@@ -55,7 +55,6 @@ class Till:
         self._refusal: PaymentError | None = None
         self._worked = False
         self._reservation: UUID | None = None
-        self._reserved = 0
         self.customer: Customer | None = None
         self.payment: Payment | None = None
 
@@ -74,7 +73,6 @@ class Till:
 
     async def reserve(self, account_id: UUID, price: int) -> UUID:
         self._reservation = await ledger.reserve(account_id, price)
-        self._reserved = price
         return self._reservation
 
     def note_work(self) -> None:
@@ -105,9 +103,7 @@ class Till:
             raise PaymentPending
         amount, message = self._asking, str(error)
         if isinstance(error, InsufficientCredit):
-            credit = await ledger.spendable(customer.account_id)
-            # Work that is quoted late, such as an import, comes on top of what its document reserved.
-            price = error.amount + self._reserved
+            price, credit = error.amount, await ledger.spendable(customer.account_id)
             if credit >= price:
                 raise CreditChanged
             amount = max(amount, price if price <= OFFER_MAX else min(price - credit, OFFER_MAX))

@@ -37,7 +37,7 @@ def expose(
 
     async def resolve(info: Info, **arguments: Any) -> Any:
         try:
-            result = await operation.run(info.context.viewer, _plain(arguments))
+            result = await operation.run(info.context.viewer, plain(arguments))
         except InvalidInput as refusal:
             raise InvalidInput(
                 _ARGUMENT.sub(lambda name: spelt.get(name[0], name[0]), str(refusal))
@@ -82,12 +82,12 @@ def _parameters(operation: Operation[..., Any], rename: dict[str, str]) -> list[
     return parameters
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Strawberry's input objects as the dicts that operations validate."""
     if isinstance(value, list):
-        return [_plain(each) for each in value]
+        return [plain(each) for each in value]
     if dataclasses.is_dataclass(value):
         value = vars(value)
     if isinstance(value, dict):
-        return {name: _plain(each) for name, each in value.items() if each is not strawberry.UNSET}
+        return {name: plain(each) for name, each in value.items() if each is not strawberry.UNSET}
     return value

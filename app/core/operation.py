@@ -40,6 +40,7 @@ class Operation(Generic[P, R]):
     needs_words: bool
     atomic: bool
     buys: Callable[..., int] | None = None
+    quotes: Callable[..., Awaitable[int]] | None = None
 
     @property
     def name(self) -> str:
@@ -138,16 +139,18 @@ def operation(
     needs_words: bool = False,
     own_transactions: bool = False,
     buys: Callable[..., int] | None = None,
+    quotes: Callable[..., Awaitable[int]] | None = None,
 ) -> Callable[[Callable[Concatenate[Viewer, P], Awaitable[R]]], Operation[P, R]]:
     """Declare an operation. It runs in one transaction unless it only reads or opens its own.
 
     `needs_words` refuses a human in summary mode outright, for work whose very outcome reveals text.
     `buys` gives, from the arguments, the credit that has to be paid for before it runs.
+    `quotes` gives, from the viewer and the arguments, the units that bulk work will charge for itself.
     """
 
     def declare(function: Callable[Concatenate[Viewer, P], Awaitable[R]]) -> Operation[P, R]:
         declared = Operation(
-            function, by, price, read_only, needs_words, not (read_only or own_transactions), buys
+            function, by, price, read_only, needs_words, not (read_only or own_transactions), buys, quotes
         )
         OPERATIONS.append(declared)
         return declared

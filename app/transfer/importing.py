@@ -1,8 +1,8 @@
 """The import operations."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
@@ -37,13 +37,34 @@ class FileInput(Input):
     """What it holds."""
 
 
+Opened = tuple[list[ImportFormat], Reading]
+
+
+def _open_files(files: Sequence[FileInput], format: ImportFormat | None, user: str | None) -> Opened:
+    source = identify([File.of_text(file.name, file.text) for file in files], format, user)
+    return source.formats, source.read()
+
+
+def _open_memories(memories: Sequence[RememberInput], source: str | None) -> Opened:
+    return [ImportFormat.MEMORIES], _entries(memories, source)
+
+
+def _quoting(opener: Callable[..., Opened]) -> Callable[..., Awaitable[int]]:
+    async def quote(viewer: Viewer, dry_run: bool, **arguments: Any) -> int:
+        formats, reading = opener(**arguments)
+        with closing(ImportJob(viewer, formats, dry_run=dry_run)) as job:
+            return await job.stage(reading)
+
+    return quote
+
+
 async def _run(viewer: Viewer, formats: list[ImportFormat], reading: Reading, dry_run: bool) -> ImportReport:
     with closing(ImportJob(viewer, formats, dry_run=dry_run)) as job:
         await job.prepare(reading)
         return await job.finish()
 
 
-@operation(by=Role.AGENT, own_transactions=True)
+@operation(by=Role.AGENT, own_transactions=True, quotes=_quoting(_open_files))
 async def import_files(
     viewer: Viewer,
     *,
@@ -55,11 +76,10 @@ async def import_files(
     dry_run: DryRun = False,
 ) -> ImportReport:
     """Import an export, Markdown or another program's memory files. Adds only what is new."""
-    source = identify([File.of_text(file.name, file.text) for file in files], format, user)
-    return await _run(viewer, source.formats, source.read(), dry_run)
+    return await _run(viewer, *_open_files(files, format, user), dry_run)
 
 
-@operation(by=Role.AGENT, own_transactions=True)
+@operation(by=Role.AGENT, own_transactions=True, quotes=_quoting(_open_memories))
 async def import_memories(
     viewer: Viewer,
     *,
@@ -68,7 +88,7 @@ async def import_memories(
     dry_run: DryRun = False,
 ) -> ImportReport:
     """Store many at once, each with the arguments of remember. Adds only what is new."""
-    return await _run(viewer, [ImportFormat.MEMORIES], _entries(memories, source), dry_run)
+    return await _run(viewer, *_open_memories(memories, source), dry_run)
 
 
 def _entries(memories: Sequence[RememberInput], source: str | None) -> Reading:

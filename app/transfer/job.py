@@ -52,14 +52,18 @@ class ImportJob:
     def total(self) -> int:
         return self._staging.count
 
-    async def prepare(self, reading: Reading) -> None:
-        """Raises for a damaged file or for too little credit. Nothing has changed by then."""
+    async def stage(self, reading: Reading) -> int:
+        """How many memories are to be paid for. Raises for a damaged file."""
         await asyncio.to_thread(self._staging.fill, reading, self._marks, self._outcome)
         # At revision 0 the account has never held a memory.
         if self._viewer.revision:
             await self._drop_known()
-        price = 0 if self._dry_run else price_for(self._viewer, self.total)
-        if price and price > await ledger.spendable(self._viewer.account_id):
+        return 0 if self._dry_run else self.total
+
+    async def prepare(self, reading: Reading) -> None:
+        """Raises for a damaged file or for too little credit. Nothing has changed by then."""
+        price = price_for(self._viewer, await self.stage(reading))
+        if price and price > await ledger.spendable(self._viewer.account_id, self._viewer.reservation):
             quote = f"{counted(self.total, 'new memory', 'new memories')} costs {dollars(price)}"
             raise PaymentRequired(price, f"Importing {quote}. Nothing was stored. Top up, then import again.")
 

@@ -2,11 +2,14 @@
 
 import json
 
+import pytest
+
 from tests.payments.chain import unpacked
 from tests.payments.shop import PRICE, TOP_UP, challenge_of, note, writes
 from tests.payments.test_paying import official
 
 IMPORT = 'importMemories(memories: [{type: SEMANTIC, content: "One."}]) { __typename }'
+FILES = 'importFiles(files: [{name: "MEMORY.md", text: "I like tea."}], format: OPENCLAW) { __typename }'
 
 
 async def test_a_large_upload_is_paid_in_parts_of_at_most_a_dollar_and_then_runs_whole(shop, buyer, wallet):
@@ -37,12 +40,27 @@ async def test_an_import_gets_its_challenge_over_mcp_and_graphql(shop, buyer, wa
     await shop.agrees(wallet, buyer, paid=[TOP_UP], charges=1)
 
 
-async def test_an_import_that_follows_finished_work_is_refused_in_its_field_and_never_with_a_402(buyer):
-    reply = await buyer.send(None, "/graphql", {"query": f"mutation {{ inviteHuman {{ key }} {IMPORT} }}"})
+@pytest.mark.parametrize("field", [IMPORT, FILES], ids=["memories", "files"])
+async def test_a_document_that_ends_in_an_import_runs_whole_or_not_at_all(shop, buyer, wallet, field):
+    await buyer.buy(wallet, 2 * PRICE)
+    body = {"query": f"{writes(2)['query'].removesuffix('}')} {field} }}"}
 
-    assert reply.status_code == 200
-    assert reply.json()["data"]["inviteHuman"]["key"]
-    assert reply.json()["errors"][0]["extensions"]["code"] == "PAYMENT_REQUIRED"
+    assert challenge_of(await buyer.send(None, "/graphql", body))
+    assert await buyer.texts() == []
+    await buyer.buy(wallet, PRICE)
+
+    assert "errors" not in (await buyer.send(None, "/graphql", body)).json()
+    assert len(await buyer.texts()) == 3
+    await shop.agrees(wallet, buyer, paid=[2 * PRICE, PRICE], charges=3)
+
+
+async def test_an_import_that_will_store_nothing_adds_nothing_to_its_documents_price(buyer):
+    dry, damaged = IMPORT.replace("}])", "}], dryRun: true)"), FILES.replace("OPENCLAW", "LETTA")
+
+    reply = await buyer.graphql(f"mutation {{ {dry} {damaged} }}")
+
+    assert reply["data"]["importMemories"]
+    assert [error["path"] for error in reply["errors"]] == [["importFiles"]]
 
 
 async def test_an_import_is_quoted_on_top_of_the_writes_in_its_document(shop, buyer, wallet):
