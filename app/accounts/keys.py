@@ -124,6 +124,6 @@ async def revoke_key(viewer: Viewer, *, key_id: Annotated[UUID, about("The key's
     await ApiKey.filter(id=key.id).update(revoked_at=now())
     await record(viewer, EventKind.KEY_REVOKED, key.id)
     message = f"The {key.role} key ending in {key.hint} no longer works."
-    if not await working_keys(viewer.account_id).exists(role=Role.AGENT):
+    if not await working_keys(viewer.account_id).filter(role=Role.AGENT).exists():
         message += " No agent key is left. A linked wallet, or the operator, can get a new one."
     return Done(message=message)
