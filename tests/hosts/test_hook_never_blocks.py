@@ -38,6 +38,12 @@ def test_input_that_never_ends_is_given_up_on(clean_environment):
         assert process.wait(10) == 0
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux tells a process when it started.")
+def test_a_hook_that_was_slow_to_start_gives_the_server_less_time():
+    slow = "import time; time.sleep(1.1); from app.cli.hosts import event; print(event.seconds_to_wait())"
+    assert subprocess.check_output([sys.executable, "-c", slow]) == b"0.6\n"
+
+
 def trickle(peer):
     for _ in range(100):
         peer.sendall(b"H")

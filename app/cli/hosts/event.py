@@ -3,6 +3,8 @@
 Every host's event has the shape of Claude Code's; the Hermes and OpenClaw plugins build theirs to match.
 """
 
+import os
+import time
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,7 +13,21 @@ from app.cli.hosts.connection import Connection
 from app.cli.hosts.conversation import Conversation
 from app.cli.hosts.places import state_folder
 
-SERVER_SECONDS = 1.3
+_WAIT_MOST, _WAIT_LEAST, _WAIT_UNTIL = 1.3, 0.6, 1.7
+
+
+def seconds_to_wait() -> float:
+    """Sixteen hooks on a busy machine can take a second to start, which comes out of the server's time."""
+    return min(_WAIT_MOST, max(_WAIT_LEAST, _WAIT_UNTIL - _process_age()))
+
+
+def _process_age() -> float:
+    try:
+        status = Path("/proc/self/stat").read_bytes()
+    except OSError:
+        return 0  # Only Linux tells.
+    start_ticks = int(status.rpartition(b")")[2].split()[19])
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - start_ticks / os.sysconf("SC_CLK_TCK")
 
 
 class Event:
@@ -28,7 +44,7 @@ class Event:
         else:
             self.state = state_folder(self.host)
             connection = Connection.from_environment(Connection.saved_in(self.state))
-        self.client = Client(connection, SERVER_SECONDS)
+        self.client = Client(connection, seconds_to_wait())
         self.conversation = Conversation(self.state, self.text("session_id") + self.text("agent_id"))
 
     def text(self, field: str) -> str:

@@ -6,7 +6,7 @@ import sys
 import threading
 
 from app.cli.hosts.client import json_object
-from app.cli.hosts.event import SERVER_SECONDS, Event
+from app.cli.hosts.event import Event, seconds_to_wait
 from app.cli.hosts.places import HOMES
 
 _USAGE = f"Usage: revell hook {{{'|'.join(HOMES)}}}, with the host's event as JSON on standard input."
@@ -16,7 +16,7 @@ def run(arguments: list[str]) -> None:
     # In a thread, neither an exception nor an input that never ends can decide how or when this exits.
     worker = threading.Thread(target=_answer, args=[arguments], daemon=True)
     worker.start()
-    worker.join(SERVER_SECONDS + 0.4)
+    worker.join(seconds_to_wait() + 0.4)
     os._exit(0)
 
 
