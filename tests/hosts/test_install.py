@@ -178,3 +178,21 @@ async def test_a_missing_unknown_or_human_key_installs_nothing(command, home, se
         result = await command("install", "codex")
         assert (result.exit_code, contents(home)) == (1, {})
         assert reason in result.output
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mcp_servers: &id001 {}\nquick_commands: *id001\n",
+        "plugins:\n  enabled: &id001 []\n  disabled: *id001\n",
+        "base: &base\n  memory: {limit: 5}\n<<: *base\n",
+    ],
+)
+async def test_a_setting_that_yaml_shares_with_another_is_left_alone(command, home, text):
+    write(home, {".hermes/config.yaml": text})
+    before = contents(home)
+
+    result = await command("install", "hermes")
+
+    assert (result.exit_code, contents(home)) == (1, before)
+    assert "would change other settings" in result.output

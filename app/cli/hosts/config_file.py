@@ -36,6 +36,11 @@ class ConfigFile:
             self.document, self._write = _reader_for(path)(self._original)
             if not isinstance(self.document, MutableMapping):
                 raise ValueError("it does not hold a table of settings.")
+            self._intended = _unshared(self.document)
+
+    def edit(self, change: Callable[[Document], None]) -> None:
+        change(self.document)
+        change(self._intended)
 
     def edited_text(self) -> str | None:
         """None if there is nothing to write."""
@@ -44,8 +49,9 @@ class ConfigFile:
             if self.document == read(self._original)[0]:
                 return None
             text = _with_lost_comments(self._write(self.document), self._original).rstrip("\n") + "\n"
-            # Some layouts defeat the writers: a table added among TOML's dotted keys swallows the next ones.
-            if read(text)[0] != self.document:
+            # Some layouts defeat the writers: a table added among TOML's dotted keys swallows the next ones,
+            # and a change under a YAML anchor shows wherever the anchor is used.
+            if _unshared(read(text)[0]) != self._intended:
                 raise ValueError("in its layout, an edit would change other settings.")
         return text.replace("\n", self._line_end)
 
@@ -53,7 +59,7 @@ class ConfigFile:
     def _naming_the_file(self) -> Iterator[None]:
         try:
             yield
-        except (ValueError, YAMLError, TOMLKitError) as error:
+        except (ValueError, RecursionError, YAMLError, TOMLKitError) as error:
             raise ConfigError(f"{self.path} cannot be edited safely: {error}") from error
 
     def save(self, text: str) -> None:
@@ -66,6 +72,13 @@ class ConfigFile:
 def as_text(path: Path, settings: Document) -> str:
     """The settings in the syntax of that file."""
     return _reader_for(path)("")[1](settings)
+
+
+def _unshared(value: Any) -> Any:
+    """A copy in which no two settings are the same object."""
+    if isinstance(value, MutableMapping):
+        return {key: _unshared(each) for key, each in value.items()}
+    return [_unshared(each) for each in value] if isinstance(value, list) else value
 
 
 def _with_lost_comments(text: str, original: str) -> str:

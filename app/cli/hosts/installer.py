@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from app.cli.hosts.catalog import Host
@@ -67,7 +68,7 @@ def _files(host: Host) -> dict[Path, ConfigFile]:
 def _edits(host: Host, edit: Callable[[Change, Document], None]) -> dict[ConfigFile, str]:
     files = _files(host)
     for change in host.changes:
-        edit(change, files[change.file].document)
+        files[change.file].edit(partial(edit, change))
     return {file: text for file in files.values() if (text := file.edited_text()) is not None}
 
 
