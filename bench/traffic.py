@@ -43,9 +43,17 @@ async def agent_keys(data_dir: Path, accounts: int) -> list[str]:
         return [(await create_account("bench")).agent_key for _ in range(accounts)]
 
 
+async def _raise_problem(reply: httpx.Response) -> None:
+    """What stands in front of GraphQL refuses with a problem document, where `Caller` expects errors."""
+    if reply.is_error and b'"errors"' not in await reply.aread():
+        raise Refused(reply.json().get("code", str(reply.status_code)), reply.text)
+
+
 def client(url: str, transport: httpx.AsyncBaseTransport | None = None) -> httpx.AsyncClient:
     # Loopback has no certificates to check, and loading them for each of many clients is slow.
-    return httpx.AsyncClient(base_url=url, timeout=120, transport=transport, verify=False, trust_env=False)
+    http = httpx.AsyncClient(base_url=url, timeout=120, transport=transport, verify=False, trust_env=False)
+    http.event_hooks["response"] = [_raise_problem]
+    return http
 
 
 class Agent:
