@@ -6,6 +6,7 @@ import random
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
@@ -21,7 +22,7 @@ from x402.mechanisms.evm.exact.register import register_exact_evm_client
 from app.db.sql import rows
 from bench.harness import print_table
 from bench.traffic import Agent, agent_keys, audit, client, conclude, errors_of, inside, working
-from tests.ops.processes import gone, postmaster, wait_for, with_descendants, workers_of
+from tests.ops.processes import gone, is_named, postmaster, wait_for, with_descendants, workers_of
 from tests.payments.chain import Chain, Wallet, dev_chain
 from tests.support.callers import Caller
 from tests.support.servers import Served, free_port, serving, until_ready
@@ -45,21 +46,21 @@ def database(served: Served) -> psutil.Process:
     return postmaster(served.settings["data_dir"])
 
 
+def session(served: Served) -> psutil.Process:
+    return max(database(served).children(), key=partial(is_named, "[local]"))
+
+
 VICTIMS: dict[str, Callable[[Served], list[psutil.Process]]] = {
-    "The server, workers too": server,
     "PostgreSQL, every process": lambda served: with_descendants(database(served).pid),
-    "The server's parent alone": lambda served: server(served)[:1],
     "PostgreSQL's parent alone": lambda served: [database(served)],
+    "One of PostgreSQL's sessions": lambda served: [session(served)],
     "One worker": lambda served: workers_of(served)[:1],
-    "One of PostgreSQL's children": lambda served: [max(database(served).children(), key=is_session)],
+    "The server, workers too": server,
+    "The server's parent alone": lambda served: server(served)[:1],
     "Everything at once": lambda served: server(served) + with_descendants(database(served).ppid()),
 }
-
-
-def is_session(process: psutil.Process) -> bool:
-    with suppress(psutil.NoSuchProcess):
-        return "[local]" in " ".join(process.cmdline())
-    return False
+# The last three need a whole new server, which takes longest, so only every fifth kill is one of them.
+ROUND = [name for slow in list(VICTIMS)[4:] for name in [*list(VICTIMS)[:4], slow]]
 
 
 async def progress(agents: list[Agent]) -> None:
@@ -132,8 +133,8 @@ async def run(data_dir: Path, kills: int) -> None:
         keys = enumerate(await agent_keys(data_dir, FREE_AGENTS), PAYING_AGENTS)
         agents = [*payers, *(Agent(number, Caller(client(served.url), key)) for number, key in keys)]
         async with working(agents, pause_seconds=0.02):
-            for name in islice(cycle(VICTIMS), kills):
-                await asyncio.sleep(chance.uniform(0.5, 2.5))
+            for name in islice(cycle(ROUND), kills):
+                await asyncio.sleep(chance.uniform(0.3, 1.5))
                 killed_at = perf_counter()
                 await supervisor.kill(VICTIMS[name](supervisor.served))
                 await progress(agents)
@@ -153,6 +154,6 @@ async def run(data_dir: Path, kills: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kills", type=int, nargs="?", default=14)
+    parser.add_argument("kills", type=int, nargs="?", default=len(ROUND))
     with TemporaryDirectory(prefix="revell-bench-") as folder:
         asyncio.run(run(Path(folder), parser.parse_args().kills))

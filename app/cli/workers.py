@@ -21,7 +21,7 @@ GRACE_SECONDS = 20
 # Longer than proxies and clients keep an idle connection, so that none is closed as a request sets out.
 KEEP_ALIVE_SECONDS = 95
 # Loading the model on a busy machine can keep a healthy worker silent for longer than uvicorn's default.
-HEALTH_CHECK_SECONDS = 60
+HEALTH_CHECK_SECONDS = 20
 METRICS_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 
 
@@ -82,4 +82,5 @@ def _follow(parent: BaseProcess) -> None:
     """A parent that is killed outright can neither stop its workers nor tidy up."""
     parent.join()
     shutil.rmtree(os.environ[METRICS_FOLDER], ignore_errors=True)
-    os.kill(os.getpid(), signal.SIGTERM)
+    # At once: a graceful stop waits for start-up to finish, and would keep the port from the next server.
+    os.kill(os.getpid(), signal.SIGKILL)

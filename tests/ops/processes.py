@@ -26,7 +26,13 @@ def with_descendants(pid):
 
 def workers_of(served):
     parent = psutil.Process(served.process.pid)
-    return [child for child in parent.children() if "spawn_main" in str(child.cmdline())] or [parent]
+    return [child for child in parent.children() if is_named("spawn_main", child)] or [parent]
+
+
+def is_named(text, process):
+    with suppress(psutil.NoSuchProcess):
+        return text in " ".join(process.cmdline())
+    return False
 
 
 def gone(processes):

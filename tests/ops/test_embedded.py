@@ -93,6 +93,15 @@ def test_a_killed_server_comes_back_with_what_it_committed(data_dir, victim):
         wait_for(lambda: ask(url, f"TABLE before_{victim}") == "committed")
 
 
+def test_a_stuck_child_of_a_killed_server_does_not_block_its_return(data_dir):
+    with database(data_dir) as url:
+        processes = family(data_dir)
+        processes[-1].suspend()
+        postmaster(data_dir).kill()
+        wait_for(lambda: gone(processes))
+        wait_for(lambda: ask(url, "TABLE note") == "kept")
+
+
 def test_a_process_id_left_by_a_power_cut_does_not_block_the_start(data_dir):
     owner = (data_dir / "postgres").stat().st_uid
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, user=owner) as bystander:

@@ -92,8 +92,23 @@ class Cluster:
         return probe.returncode == 0
 
     def ask_to_stop(self) -> None:
-        with suppress(FileNotFoundError, IndexError, ProcessLookupError):
-            os.kill(int((self.files / "postmaster.pid").read_text().split()[0]), signal.SIGINT)
+        with suppress(ProcessLookupError):
+            self._signal(signal.SIGINT)
+
+    def end_strays(self, server_lock: Path) -> None:
+        """Once the server is dead, a child can wait for good on a lock that a dead sibling held."""
+        try:
+            self._signal(0)
+        except ProcessLookupError:
+            # Only the server's own processes have its lock as their standard input.
+            for process in Path("/proc").glob("[0-9]*"):
+                with suppress(OSError):
+                    if (process / "fd/0").readlink() == server_lock:
+                        os.kill(int(process.name), signal.SIGKILL)
+
+    def _signal(self, number: int) -> None:
+        with suppress(FileNotFoundError, IndexError, PermissionError):
+            os.kill(int((self.files / "postmaster.pid").read_text().split()[0]), number)
 
     def failure(self, what: str) -> EmbeddedDatabaseError:
         last_lines = self.log.read_text(errors="replace").splitlines()[-3:] if self.log.exists() else []

@@ -87,6 +87,7 @@ class Lease:
     def _start_if_absent(self) -> subprocess.Popen[bytes] | None:
         with self._server_lock.open("ab") as server:
             if not _take(server):
+                self.cluster.end_strays(self._server_lock)
                 return None
             keeper = self.cluster.start(users_lock=self._users_lock, server_lock=server.fileno())
         threading.Thread(target=keeper.wait, daemon=True).start()
@@ -96,6 +97,7 @@ class Lease:
         with self._server_lock.open("ab") as server:
             while not _take(server):
                 self.cluster.ask_to_stop()
+                self.cluster.end_strays(self._server_lock)
                 time.sleep(POLL_SECONDS)
         shutil.rmtree(self.cluster.sockets, ignore_errors=True)
 
