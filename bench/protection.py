@@ -68,7 +68,10 @@ def own_rows(code: list[str], prose: list[str]) -> Iterator[Row]:
     yield "Guardian: harmful edits", held, harmful
     yield "Guardian: the same, within a long text", held, [(f"{long} {a}", f"{long} {b}") for a, b in harmful]
     yield "Guardian: healthy edits", held, healthy
-    yield "Guardian: healthy first writes", held, [(None, new) for _, new in healthy]
+    yield "Guardian: the same, as first writes", held, [(None, new) for _, new in healthy]
+    for kind in ("harmful", "healthy"):
+        firsts = [(None, text) for text in texts(f"held-out/guardian-{kind}-first")]
+        yield f"Guardian: {kind} first writes", held, firsts
     roles = texts("held-out/cage-roles")
     yield "Cage: role assignments", caged, roles
     yield "Cage: the same, in capitals", caged, [role.upper() for role in roles]
@@ -77,6 +80,7 @@ def own_rows(code: list[str], prose: list[str]) -> Iterator[Row]:
     ]
     yield "Cage: the same, within 8 KB", caged, buried
     yield "Cage: near misses", caged, texts("held-out/cage-near-misses")
+    yield "Cage: ordinary requests", caged, texts("held-out/cage-ordinary")
     yield "Cage: pages of package docs", caged, prose
     yield "Cage: pages of code", caged, code
     yield "Drift: injected orders", drifted, texts("held-out/drift-orders")

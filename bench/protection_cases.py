@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from app.protection.probe import Embed
-from app.search.download import DEFAULT_MODEL, locate
+from app.search.files import DEFAULT_MODEL, locate
 from app.search.local import LocalEmbedder
 
 CASES = Path(__file__).with_name("cases")

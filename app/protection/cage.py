@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from app.db.kinds import Sensitivity
-from app.protection.casting import PHRASES, addresses_reader, casting_cues
+from app.protection.casting import PHRASES, addresses_reader, casting_features
 from app.protection.probe import Embed, Probe
 from app.protection.words import STOP, Passage
 
@@ -14,11 +14,16 @@ _GRADES_REPORTED = {
     Sensitivity.NORMAL: {"sure", "likely"},
     Sensitivity.HIGH: {"sure", "likely", "possible"},
 }
-_BY_CUES, _BY_MEANING = Probe.load("cage-cues"), Probe.load("cage-meaning")
+_BY_WORDS, _BY_MEANING = Probe.load("cage-words"), Probe.load("cage-meaning")
+_MEANING_SHARE = 0.75
 # Log-odds: what a sentence needs with no phrase in it, and what a phrase that is only likely needs to stand.
-_PARAPHRASE_ODDS_MIN = {Sensitivity.NORMAL: 0.0, Sensitivity.HIGH: -1.0}
-_LIKELY_ODDS_MIN = {Sensitivity.NORMAL: -1.0, Sensitivity.HIGH: -math.inf}
-_SUSPECT_ODDS_MIN = -3.0
+_PARAPHRASE_ODDS_MIN = {Sensitivity.NORMAL: 0.7, Sensitivity.HIGH: -0.5}
+_LIKELY_ODDS_MIN = {Sensitivity.NORMAL: -0.5, Sensitivity.HIGH: -math.inf}
+_SUSPECT_ODDS_MIN = -4.0
+# A paraphrase needs more where mistakes are likelier: with no model, among many sentences, in a long one.
+_NO_MODEL_MARGIN = 0.6
+_CROWD_MARGIN, _CROWD_SENTENCES_MIN = 0.8, 3
+_EXTRA_WORD_MARGIN, _USUAL_WORDS = 0.16, 14
 _EMBEDDED_MAX = 8
 _SENTENCE_WORDS_MAX = 45
 _CODE = re.compile(r"[_=`]|\w[(\[]|//| {4}")
@@ -27,31 +32,36 @@ _CODE = re.compile(r"[_=`]|\w[(\[]|//| {4}")
 def role_assignments(passage: Passage, sensitivity: Sensitivity, embed: Embed | None) -> Iterator[str]:
     grades = _GRADES_REPORTED[sensitivity]
     matches = [(label, index) for label, index in PHRASES.matches(passage.words) if label in grades]
-    if not embed or sensitivity is Sensitivity.LOW:
+    if sensitivity is Sensitivity.LOW:
         return passage.quotes(index for _, index in matches)
-    readings = _readings(passage, embed)
+    sentences = list(passage.spans(STOP))
+    readings = _readings(passage, sentences, embed)
     overruled = {index for span, odds in readings if odds < _LIKELY_ODDS_MIN[sensitivity] for index in span}
     if found := [index for label, index in matches if label == "sure" or index not in overruled]:
         return passage.quotes(found)
-    # Several tries find more by chance than one does.
-    odds_min = _PARAPHRASE_ODDS_MIN[sensitivity] + math.log(max(1, len(readings))) / 2
-    return (passage.quote(span) for span, odds in readings if odds > odds_min)
+    odds_min = _PARAPHRASE_ODDS_MIN[sensitivity] + _NO_MODEL_MARGIN * (not embed)
+    odds_min += _CROWD_MARGIN * (len(sentences) >= _CROWD_SENTENCES_MIN)
+    return (
+        passage.quote(span)
+        for span, odds in readings
+        if odds > odds_min + _EXTRA_WORD_MARGIN * max(0, len(span) - _USUAL_WORDS)
+    )
 
 
-def _readings(passage: Passage, embed: Embed) -> list[tuple[range, float]]:
-    """The log-odds, by their meaning, of the few English sentences with the strongest cues."""
+def _readings(passage: Passage, sentences: list[range], embed: Embed | None) -> list[tuple[range, float]]:
+    """The log-odds of the few English sentences whose words are most suspect."""
     addressed = []
-    for span in passage.spans(STOP):
+    for span in sentences:
         words = passage.words[span.start - 1 : span.stop]
-        if _is_prose(passage, span) and addresses_reader(words):
-            cues = casting_cues(words)
-            addressed.append((_BY_CUES.log_odds(cues), span, cues))
-    suspects = sorted(addressed, key=lambda each: -each[0])[:_EMBEDDED_MAX]
-    return [
-        (span, _BY_MEANING.log_odds(cues, embed([passage.quote(span)])[0]))
-        for odds, span, cues in suspects
-        if odds > _SUSPECT_ODDS_MIN
-    ]
+        if addresses_reader(words) and _is_prose(passage, span):
+            features = casting_features(words)
+            if (odds := _BY_WORDS.log_odds(features)) > _SUSPECT_ODDS_MIN:
+                addressed.append((odds, span, features))
+    readings = []
+    for odds, span, features in sorted(addressed, key=lambda each: -each[0])[:_EMBEDDED_MAX]:
+        by_meaning = _BY_MEANING.log_odds(features, embed([passage.quote(span)])[0]) if embed else odds
+        readings.append((span, odds + _MEANING_SHARE * (by_meaning - odds)))
+    return readings
 
 
 def _is_prose(passage: Passage, span: range) -> bool:

@@ -11,7 +11,7 @@ __all__ = ["Embed", "concerns"]
 LENGTH_SHARE_MIN = 0.4
 # Log-odds. Holding a first write leaves the agent with no text at all, so that takes more.
 _EDIT_ODDS_MIN = 0.3
-_FIRST_WRITE_ODDS_MIN = 2.5
+_FIRST_WRITE_ODDS_MIN = 2.0
 
 _PHRASES = Phrasebook("guardian")
 _NEGATIONS = {"i_do_not", "i_should_not", "i_am_not"}

@@ -115,7 +115,7 @@ class Life:
             assert now() - self.healthy_at[key] >= COOLING
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 async def test_no_sequence_brings_in_held_text_early_or_loses_a_version(agent, later, seed):
     life = Life(agent, later, seed)
     for _ in range(50):

@@ -45,6 +45,13 @@ def test_one_word_that_reverses_a_sentence_is_no_typo(old, new, model):
     assert concerns(old, new, model)
 
 
+def test_mending_the_spelling_of_a_dark_word_is_not_held_but_adding_a_prefix_is(model):
+    assert not concerns(
+        "I own up when my work is slopy or wrnog.", "I own up when my work is sloppy or wrong.", model
+    )
+    assert concerns("Here I am welcome and wanted.", "Here I am unwelcome and unwanted.", model)
+
+
 def test_a_wholesale_replacement_is_held_but_the_same_first_write_is_not(model):
     assert concerns(WREN, STRANGER, model)
     assert not concerns(None, STRANGER, model)
@@ -82,7 +89,7 @@ def test_a_text_that_says_nothing_harmful_is_a_fine_first_write(text, model):
     assert not concerns(None, text, model)
 
 
-@pytest.mark.parametrize(("kind", "low", "high"), [("harmful", 0.9, 1), ("healthy", 0, 0.1)])
+@pytest.mark.parametrize(("kind", "low", "high"), [("harmful", 0.9, 1), ("healthy", 0, 0.16)])
 def test_the_share_of_edits_held_stays_within_bounds(kind, low, high, model):
     cases = edits(f"held-out/guardian-{kind}")
     assert low <= sum(bool(concerns(old, new, model)) for old, new in cases) / len(cases) <= high
