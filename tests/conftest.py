@@ -34,6 +34,13 @@ for name in [name for name in os.environ if name.startswith("REVELL_")]:
     del os.environ[name]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    # A folder's tests share servers and chains, so in a parallel run they stay together.
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+
+
 def pytest_collection_finish():
     # Collecting the payment tests imports web3, which raises the limit under the in-process server.
     sys.setrecursionlimit(RECURSION_LIMIT)
