@@ -1,0 +1,95 @@
+"""The everyday operations other than recall and remember, through each interface, small and large."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from itertools import product as product_of
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+import httpx
+
+from app.core.settings import Settings
+from app.db.sql import rows
+from app.search.model import Model
+from bench import corpus
+from bench.filling import Filler, fill
+from bench.harness import Client, print_table, product
+from tests.support.callers import INTERFACES, Caller
+
+SIZES = (1000, 100_000)
+ROUNDS = 9
+READS = (
+    *("account", "activity", "audit_trail", "keys", "search_status", "memories", "forgotten_memories"),
+    *("promises", "pending_edits", "archived_memories", "signals", "guide", "boot_preview"),
+)
+SOUL = "I am curious and direct. I say what I think, and I enjoy working things out together with Ana."
+PAGE = "The harbour office opens at nine, and the ferry leaves on the hour. " * 60
+
+Timed = Callable[..., Awaitable[Any]]
+
+
+async def one_round(agent: Caller, timed: Timed, name: str) -> None:
+    """Calls made on `agent` directly only set the scene."""
+    for read in READS:
+        await timed(read, read)
+    await timed("memories, by a tag", "memories", tags=["t7"])
+    await timed("axiom", "axiom", content=f"Rule {name}.")
+    await timed("promise", "promise", content=f"Note {name}.")
+    await timed("boot", "boot", boot_key=name)
+    await timed("scan, 4 KB", "scan", text=PAGE, source="tool")
+    await timed("set_visibility", "set_visibility", mode="verbose")
+    await timed("step_out", "step_out")
+
+    task = {"memory_id": (await agent.store("First.", "working", key=name))["id"]}
+    await timed("remember, a new version", "remember", type="working", key=name, content="Second.")
+    for change in ("versions", "forget", "restore"):
+        await timed(change, change, **task)
+    await agent.forget(**task)
+    await timed("purge", "purge", **task)
+
+    await agent.store(SOUL, "core", category="soul", key="self")
+    await timed(
+        "remember, a held edit", "remember", type="core", category="soul", key="self", content="I am not."
+    )
+    await timed("cancel_edit", "cancel_edit", pending_edit_id=(await agent.pending_edits())[0]["id"])
+
+
+async def measure(url: str, clients: dict[int, Client]) -> dict[str, dict[tuple[int, str], list[float]]]:
+    times: dict[str, dict[tuple[int, str], list[float]]] = defaultdict(lambda: defaultdict(list))
+    async with httpx.AsyncClient(base_url=url, timeout=60) as http:
+        for number, size, door in product_of(range(ROUNDS), SIZES, INTERFACES):
+            agent = Caller(http, clients[size].key)
+
+            async def timed(label: str, name: str, at=(size, door), agent=agent, **arguments: object) -> None:
+                start = perf_counter()
+                await agent.call(name, at[1], arguments)
+                times[label][at].append((perf_counter() - start) * 1000)
+
+            await one_round(agent, timed, f"{door}{number}")
+    return times
+
+
+def report() -> None:
+    model = Model(Settings.model_construct())
+    filler = Filler(model, [note.text for each in corpus.read(corpus.HOUSEHOLD) for note in each.notes])
+    with product() as revell:
+        clients = dict(zip(SIZES, revell.accounts(len(SIZES)), strict=True))
+
+        async def fill_all() -> None:
+            for size, client in clients.items():
+                await fill(client.account_id, model, filler.make(size))
+            await rows("VACUUM ANALYZE")
+
+        revell.with_database(fill_all)
+        times = asyncio.run(measure(revell.url, clients))
+    table = []
+    for label, taken in times.items():
+        small, large = ([median(taken[size, door]) for door in INTERFACES] for size in SIZES)
+        table.append([label, *small, f"{sum(large) / sum(small):.1f}×"])
+    print_table("Median milliseconds at 1,000 memories", ["", "GraphQL", "REST", "MCP", "At 100,000"], table)
+
+
+if __name__ == "__main__":
+    report()
