@@ -21,6 +21,8 @@ from tests.support.servers import Served, serving
 
 CLIENTS, ACCOUNTS, FLOOD_CONNECTIONS = 64, 100, 256
 PAUSE_SECONDS = 0.25
+# Small enough for the run to fill it, so that any growth after that is a leak.
+INDEX_MEGABYTES = 4
 PERIODS = ["Quiet", "Quiet", "Flood", "Flood", "Quiet", "Quiet"]
 
 
@@ -64,7 +66,10 @@ async def period(agents: list[Agent], served: Served, seconds: float) -> list[fl
 
 async def run(data_dir: Path, seconds: float) -> None:
     rows, flooded, period_seconds = [], Counter[int](), seconds / len(PERIODS)
-    async with serving(data_dir=data_dir, workers=2) as served, AsyncExitStack() as stack:
+    async with (
+        serving(data_dir=data_dir, workers=2, index_megabytes=INDEX_MEGABYTES) as served,
+        AsyncExitStack() as stack,
+    ):
         elsewhere = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
         elsewhere.submit(flood, served.url, "", 0).result()  # So that no flood starts late.
         flood_key, *keys = await agent_keys(data_dir, ACCOUNTS + 1)

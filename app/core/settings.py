@@ -39,7 +39,7 @@ class Settings(BaseSettings):
     embedding_key: SecretStr | None = None
     query_prefix: str = ""
     passage_prefix: str = ""
-    index_megabytes: int = Field(128, ge=0)
+    index_megabytes: int = Field(120, ge=0)
 
     @property
     def base_url(self) -> str:

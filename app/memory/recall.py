@@ -5,15 +5,12 @@ from app.core.inputs import Limit, about, text_of
 from app.core.operation import ANYONE, Price, operation
 from app.core.viewer import Viewer
 from app.core.views import View
-from app.db.models.memories import Memory
-from app.db.sql import instances
+from app.memory.hits import live_memories
 from app.memory.listing import matching
 from app.memory.views import MemoryView
 from app.search.engine import engine
 
 QUERY_CHARS_MAX = 8_000
-
-_BY_ID = "SELECT * FROM memory WHERE id = ANY($1)"
 
 
 class RecallHit(View):
@@ -59,14 +56,8 @@ async def recall(
     if filter.category or filter.key or filter.contains:
         among = [row["id"] for row in await matching(viewer.account_id, filter).values("id")]
     found = await engine.find(viewer, query, filter, limit, among=among)
-    loaded = await instances(Memory, _BY_ID, [memory_id for memory_id, _ in found.hits])
-    # Checked here and not in SQL, where the planner might prefer an index over the whole account.
-    live = {each.id: each for each in loaded if each.account_id == viewer.account_id and each.state == "live"}
-    hits = [
-        RecallHit(relevance=score, memory=MemoryView.of(live[id_]))
-        for id_, score in found.hits
-        if id_ in live
-    ]
+    live = await live_memories(viewer, [memory_id for memory_id, _ in found.hits])
+    hits = [RecallHit(relevance=score, memory=live[each]) for each, score in found.hits if each in live]
     notice = None
     if not found.by_meaning:
         notice = "The embedding model is not available, so these are ranked by words alone."

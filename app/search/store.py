@@ -59,10 +59,14 @@ SELECT id, revision, version,
 {_NEXT_CHANGES} LIMIT {BATCH_ROWS}
 """
 
+# Only memories past the mark can lack vectors, so a finished account costs nothing to count.
 _PROGRESS = """
-SELECT count(e.model) AS embedded, count(*) AS total
-FROM memory m LEFT JOIN embedding e ON e.memory_id = m.id AND e.version = m.version AND e.model = $2
+WITH mark AS (SELECT revision, last_id FROM embedding_mark WHERE account_id = $1 AND model = $2)
+SELECT (SELECT coalesce(sum(live), 0)::bigint FROM tally WHERE account_id = $1) AS total, count(*) AS waiting
+FROM memory m
 WHERE m.account_id = $1 AND m.state = 'live'
+    AND (m.revision, m.id) > (coalesce((SELECT revision FROM mark), -1), (SELECT last_id FROM mark))
+    AND NOT EXISTS (SELECT FROM embedding WHERE memory_id = m.id AND version = m.version AND model = $2)
 """
 
 # Nothing is stored if a worker with another model has taken the account meanwhile.
@@ -111,7 +115,7 @@ def decoded(found: Sequence[Row]) -> list[tuple[UUID, int, Floats]]:
 
 async def progress(account_id: UUID, model: str | None) -> tuple[int, int]:
     [row] = await rows(_PROGRESS, account_id, model)
-    return row["embedded"], row["total"]
+    return row["total"] - row["waiting"], row["total"]
 
 
 async def accounts_behind(model: str, among: Collection[UUID] | None = None) -> list[UUID]:

@@ -111,3 +111,10 @@ async def test_a_purge_takes_the_signals_of_a_first_write_that_was_held(agent, l
     later(hours=49)
     await agent.purge(memory_id=memory["id"])
     assert await tables_holding(secret) == set()
+
+
+async def test_recall_shows_a_change_to_a_memory_that_it_has_just_returned(agent):
+    await agent.store("The ferry leaves at nine.", "working", key="ferry")
+    await agent.recall(query="ferry")
+    await agent.store("The ferry leaves at nine.", "working", key="ferry", tags=["travel"])
+    assert (await agent.recall(query="ferry"))["hits"][0]["memory"]["tags"] == ["travel"]

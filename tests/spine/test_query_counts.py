@@ -6,13 +6,14 @@ import pytest
     [
         ("remember", {"type": "semantic", "content": "A new fact."}, 4),
         ("recall", {"query": "fact"}, 2),
+        ("recall", {"query": "warm", "limit": 1}, 1),
         ("memories", {"limit": 2}, 3),
     ],
 )
 async def test_hot_paths_make_few_queries(agent, door, counting_queries, name, arguments, queries):
     for number in range(5):
         await agent.store(f"Fact {number}.")
-    await agent.recall(query="warm")
+    await agent.recall(query="warm", limit=1)
     with counting_queries() as statements:
         await agent.call(name, door, arguments)
     assert len(statements) == queries, statements
