@@ -16,7 +16,7 @@ from eth_utils.crypto import keccak
 from hexbytes import HexBytes
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from x402.mechanisms.evm.exact.facilitator import ExactEvmScheme
@@ -125,7 +125,8 @@ class DevChain:
             Route("/facilitator/verify", self._facilitate, methods=["POST"]),
             Route("/facilitator/settle", self._facilitate, methods=["POST"]),
         ]
-        handlers: Any = dict.fromkeys((ValueError, KeyError, TypeError, AttributeError), _bad_request)
+        mistakes = (ValueError, KeyError, TypeError, AttributeError, ClientDisconnect)
+        handlers: Any = dict.fromkeys(mistakes, _bad_request)
         app = Starlette(routes=routes, lifespan=lifespan, exception_handlers=handlers)
         uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
 
