@@ -21,8 +21,6 @@ from tests.support.servers import Served, serving
 
 CLIENTS, ACCOUNTS, FLOOD_CONNECTIONS = 64, 100, 256
 PAUSE_SECONDS = 0.25
-# Small enough for the run to fill it, so that any growth after that is a leak.
-INDEX_MEGABYTES = 4
 PERIODS = ["Quiet", "Quiet", "Flood", "Flood", "Quiet", "Quiet"]
 
 
@@ -64,10 +62,10 @@ async def period(agents: list[Agent], served: Served, seconds: float) -> list[fl
     return [len(taken_ms) / seconds, percentiles[49], percentiles[98], megabytes]
 
 
-async def run(data_dir: Path, seconds: float) -> None:
+async def run(data_dir: Path, seconds: float, **settings: int) -> None:
     rows, flooded, period_seconds = [], Counter[int](), seconds / len(PERIODS)
     async with (
-        serving(data_dir=data_dir, workers=2, index_megabytes=INDEX_MEGABYTES) as served,
+        serving(data_dir=data_dir, workers=2, **settings) as served,
         AsyncExitStack() as stack,
     ):
         elsewhere = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
@@ -94,5 +92,6 @@ async def run(data_dir: Path, seconds: float) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seconds", type=float, nargs="?", default=120)
+    parser.add_argument("--index-megabytes", type=int, default=argparse.SUPPRESS, help="for the recall cache")
     with TemporaryDirectory(prefix="revell-bench-") as folder:
-        asyncio.run(run(Path(folder), parser.parse_args().seconds))
+        asyncio.run(run(Path(folder), **vars(parser.parse_args())))

@@ -63,10 +63,15 @@ SELECT id, revision, version,
 _PROGRESS = """
 WITH mark AS (SELECT revision, last_id FROM embedding_mark WHERE account_id = $1 AND model = $2)
 SELECT (SELECT coalesce(sum(live), 0)::bigint FROM tally WHERE account_id = $1) AS total, count(*) AS waiting
-FROM memory m
-WHERE m.account_id = $1 AND m.state = 'live'
-    AND (m.revision, m.id) > (coalesce((SELECT revision FROM mark), -1), (SELECT last_id FROM mark))
-    AND NOT EXISTS (SELECT FROM embedding WHERE memory_id = m.id AND version = m.version AND model = $2)
+FROM (
+    SELECT id, version, state FROM memory
+    WHERE account_id = $1
+        AND (revision, id) > (coalesce((SELECT revision FROM mark), -1), (SELECT last_id FROM mark))
+    -- A limit that the planner cannot see makes it walk the index, whatever it guesses about the mark.
+    ORDER BY revision, id LIMIT (SELECT NULL::bigint)
+) m
+WHERE state = 'live'
+    AND (SELECT true FROM embedding WHERE memory_id = m.id AND version = m.version AND model = $2) IS NULL
 """
 
 # Nothing is stored if a worker with another model has taken the account meanwhile.
