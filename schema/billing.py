@@ -7,10 +7,11 @@ import strawberry
 from app.accounts import signup, wallets
 from app.accounts.billing import top_up
 from app.accounts.statement import recent_payments, statement
+from app.core.prose import sentence
 from app.core.viewer import Viewer
 from schema.context import Info
 from schema.fields import RELAY, expose
-from schema.mirror import graphql_type, sentence
+from schema.mirror import graphql_type
 
 Proof = Annotated[str, strawberry.argument("The signed challenge, as in a SIGN-IN-WITH-X header.")]
 

@@ -11,9 +11,10 @@ from strawberry.utils.str_converters import to_camel_case
 
 from app.core.errors import InvalidInput
 from app.core.operation import Operation
+from app.core.prose import sentence
 from app.db.kinds import Role
 from schema.context import Context, Info
-from schema.mirror import argument_type, graphql_type, sentence
+from schema.mirror import argument_type, graphql_type
 
 RELAY = {"limit": "first", "cursor": "after"}
 # A refusal opens each of its causes with the argument's name, as REST spells it.

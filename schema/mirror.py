@@ -14,6 +14,7 @@ import strawberry
 from pydantic.fields import FieldInfo
 
 from app.core.inputs import Input
+from app.core.prose import sentence
 from app.core.views import CountedPage, Page, View, Words
 from schema.connections import connection, object_type
 from schema.permissions import words
@@ -24,10 +25,6 @@ _extras: dict[type[View], type] = {}
 def extends(view: type[View]) -> Callable[[type], type]:
     """Add a class's Strawberry fields to the type that mirrors `view`."""
     return lambda extra: _extras.setdefault(view, strawberry.type(extra))
-
-
-def sentence(text: str | None) -> str:
-    return " ".join((text or "").split())
 
 
 def graphql_type(annotation: Any) -> Any:

@@ -1,4 +1,5 @@
 from datetime import datetime
+from typing import Any
 from uuid import UUID
 
 from app.accounts.locking import load_account
@@ -58,12 +59,17 @@ class AccountView(View):
     """When the agent last stored a memory."""
 
 
+async def standing_of(account_id: UUID) -> dict[str, Any]:
+    """The balance, and how much waits for the agent's attention."""
+    (standing,) = await rows(_STANDING, account_id)
+    return standing
+
+
 async def describe_account(viewer: Viewer) -> AccountView:
     found = await load_account(viewer.account_id)
-    (standing,) = await rows(_STANDING, viewer.account_id)
     return AccountView(
         **vars(found),
-        **standing,
+        **await standing_of(viewer.account_id),
         role=viewer.role,
         visibility=visibility_of(found.holder, found.chosen_visibility),
         counts=await count_memories(viewer.account_id),

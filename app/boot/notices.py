@@ -5,20 +5,18 @@ from datetime import datetime
 
 from app.accounts.billing import billing_notices
 from app.accounts.keys import working_keys
+from app.accounts.status import standing_of
 from app.core.clock import ago
 from app.core.prose import counted, one_line
 from app.core.viewer import Viewer, visibility_of
-from app.db.kinds import EventKind, Role, State, Visibility
+from app.db.kinds import EventKind, Role, Visibility
 from app.db.models.accounts import Account
 from app.db.models.memories import Memory
-from app.db.sql import instances, rows
+from app.db.sql import instances
 from app.memory.cooling import recently_forgotten
 
 KEYS_NAMED_MAX = 5
 
-_WAITING = f"""
-    SELECT (SELECT count(*) FROM memory WHERE account_id = $1 AND state = '{State.ARCHIVED}') AS archived,
-           (SELECT count(*) FROM signal WHERE account_id = $1 AND dismissed_at IS NULL) AS signals"""
 _ACTIVATED = f"""
     SELECT * FROM memory WHERE state = 'live' AND was_held AND id = ANY(ARRAY(
         SELECT subject_id FROM audit_event
@@ -72,16 +70,16 @@ async def _identity_changes(account: Account, at: datetime) -> AsyncIterator[str
 
 
 async def _waiting(account: Account, at: datetime) -> AsyncIterator[str]:
-    (waiting,) = await rows(_WAITING, account.id)
-    if waiting["archived"]:
-        archived = counted(waiting["archived"], "core memory", "core memories")
+    waiting = await standing_of(account.id)
+    if waiting["archived_count"]:
+        archived = counted(waiting["archived_count"], "core memory", "core memories")
         yield f"Your human archived {archived} for your review. You decide: call revell_review_archived."
     if account.scene_opened_at:
         yield f"A role-play scene is open, begun {ago(account.scene_opened_at, at)}. revell_step_out ends it."
-    if waiting["signals"]:
+    if waiting["open_signal_count"]:
         yield (
-            f"The detectors have {counted(waiting['signals'], 'open signal')}. revell_account with action "
-            "signals lists them, and revell_dismiss_drift_check closes one."
+            f"The detectors have {counted(waiting['open_signal_count'], 'open signal')}. revell_account "
+            "with action signals lists them, and revell_dismiss_drift_check closes one."
         )
 
 

@@ -14,6 +14,7 @@ from tortoise.transactions import in_transaction
 from app.core.errors import Forbidden, InvalidInput
 from app.core.inputs import Arguments, Input, explain
 from app.core.metering import charge, pay_first, watched
+from app.core.prose import sentence
 from app.core.viewer import Viewer
 from app.core.views import Receipt
 from app.db.kinds import Role
@@ -48,7 +49,7 @@ class Operation(Generic[P, R]):
 
     @property
     def description(self) -> str:
-        return " ".join((self.function.__doc__ or "").split())
+        return sentence(self.function.__doc__)
 
     @property
     def counts(self) -> bool:

@@ -14,5 +14,10 @@ def one_line(text: str) -> str:
     return _LINE_BREAK.sub(" ", text)
 
 
+def sentence(docstring: str | None) -> str:
+    """A docstring as a description: on one line, without the source's indentation."""
+    return " ".join((docstring or "").split())
+
+
 def counted(number: int, singular: str, plural: str | None = None) -> str:
     return f"{number:,} {singular if number == 1 else plural or singular + 's'}"

@@ -6,6 +6,7 @@ from pydantic import create_model
 
 from app.core.inputs import Arguments
 from app.core.operation import Operation
+from app.core.prose import sentence
 
 
 def arguments_schema(operation: Operation[..., Any]) -> dict[str, Any]:
@@ -28,7 +29,7 @@ def _plain(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any
         if key not in ("title", "$ref", "anyOf") and value is not None
     }
     if "description" in own:
-        own["description"] = " ".join(own["description"].split())
+        own["description"] = sentence(own["description"])
     if "$ref" in schema:
         named = _plain(definitions[schema["$ref"].rpartition("/")[2]], definitions)
         return {key: value for key, value in named.items() if key != "description"} | own

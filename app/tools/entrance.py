@@ -10,6 +10,7 @@ from app.accounts.signup import SignUp, sign_up
 from app.accounts.wallets import SESSION_PATH, Session, refuse_human, sign_in, sign_in_challenge
 from app.core.errors import InvalidInput, Refusal
 from app.core.inputs import printable
+from app.core.prose import sentence
 from app.core.views import View
 from app.web.authentication import current_viewer, has_key
 from app.web.bodies import json_body
@@ -57,7 +58,7 @@ def _described(name: str, description: str | None, result: type[View], refusal: 
     content = {"application/json": {"schema": result.model_json_schema(mode="serialization")}}
     return {
         "operationId": name,
-        "description": " ".join((description or "").split()),
+        "description": sentence(description),
         "security": [{}, {"key": []}],
         "responses": {"200": {"description": "Done.", "content": content}, "default": refusal},
     }
