@@ -44,9 +44,8 @@ _SAME_TEXT = """
         AND (occurred_at = $4 OR $4 IS NULL AND created_at >= $5)"""
 
 
-def memories_of(account_id: UUID, *states: State) -> QuerySet[Memory]:
-    mine = Memory.filter(account_id=account_id)
-    return mine.filter(state=states[0]) if len(states) == 1 else mine.filter(state__in=states or tuple(State))
+def memories_of(account_id: UUID, state: State) -> QuerySet[Memory]:
+    return Memory.filter(account_id=account_id, state=state)
 
 
 async def find(account_id: UUID, memory_id: UUID, *states: State) -> Memory:
